@@ -1,0 +1,1 @@
+"""Benchmarks of ratelimitd beside its peers. The scenarios are in scenarios.py."""
