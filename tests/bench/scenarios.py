@@ -97,7 +97,7 @@ OPERATIONS = [
     operations(
         "Each operation as JSON lines, 64 in flight.",
         64,
-        lambda name, fields: line(encode({"op": name, **fields})),
+        lambda name, fields: line(encode(dict(op=name, **fields))),
     ),
     operations(
         "Each operation over HTTP, one in flight.",
