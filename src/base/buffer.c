@@ -1,0 +1,137 @@
+#include "base/buffer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define KEPT_BYTES ((size_t)1 << 20)
+#define READ_BYTES ((size_t)1 << 16)
+#define MILLION 1000000
+
+void buffer_finish(struct buffer *buffer)
+{
+    free(buffer->bytes);
+    *buffer = (struct buffer){0};
+}
+
+void buffer_clear(struct buffer *buffer)
+{
+    if (buffer->capacity > KEPT_BYTES)
+        buffer_finish(buffer);
+    buffer->length = 0;
+    buffer->failed = false;
+}
+
+void buffer_drop_front(struct buffer *buffer, size_t count)
+{
+    buffer->length -= count;
+    if (count > 0)
+        memmove(buffer->bytes, buffer->bytes + count, buffer->length);
+}
+
+void buffer_insert(struct buffer *buffer, size_t at, struct text text)
+{
+    if (!buffer_reserve(buffer, text.length))
+        return;
+    memmove(buffer->bytes + at + text.length, buffer->bytes + at, buffer->length - at);
+    memcpy(buffer->bytes + at, text.bytes, text.length);
+    buffer->length += text.length;
+}
+
+bool buffer_grow(struct buffer *buffer, size_t room)
+{
+    size_t capacity = MAX(buffer->length + room + 64, buffer->capacity * 2);
+    char *bytes = buffer->failed || buffer->is_fixed ? NULL : realloc(buffer->bytes, capacity);
+    if (!bytes) {
+        buffer->failed = true;
+        return false;
+    }
+    buffer->bytes = bytes;
+    buffer->capacity = capacity;
+    return true;
+}
+
+static void put_digits(struct buffer *buffer, uint64_t value, size_t count)
+{
+    if (!buffer_reserve(buffer, count))
+        return;
+    char *first = buffer->bytes + buffer->length;
+    buffer->length += count;
+    for (char *digit = first + count; digit != first; value /= 10)
+        *--digit = (char)('0' + value % 10);
+}
+
+void buffer_put_integer(struct buffer *buffer, int64_t value)
+{
+    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    size_t count = 1;
+    for (uint64_t power = 10; power <= magnitude; power *= 10)
+        count++;
+    if (value < 0)
+        buffer_put(buffer, "-");
+    put_digits(buffer, magnitude, count);
+}
+
+void buffer_put_decimal(struct buffer *buffer, int64_t whole, int64_t millionths)
+{
+    buffer_put_integer(buffer, whole);
+    if (millionths == 0)
+        return;
+    size_t count = 6;
+    for (; millionths % 10 == 0; millionths /= 10)
+        count--;
+    buffer_put(buffer, ".");
+    put_digits(buffer, (uint64_t)millionths, count);
+}
+
+void buffer_put_seconds(struct buffer *buffer, int64_t microseconds)
+{
+    buffer_put_decimal(buffer, microseconds / MILLION, microseconds % MILLION);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *formatted;
+    int length = vasprintf(&formatted, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        buffer->failed = true;
+        return;
+    }
+    buffer_append(buffer, formatted, (size_t)length);
+    free(formatted);
+}
+
+bool buffer_read_descriptor(struct buffer *buffer, int descriptor, size_t max_bytes)
+{
+    while (buffer_reserve(buffer, READ_BYTES)) {
+        ssize_t count = read(descriptor, buffer->bytes + buffer->length, READ_BYTES);
+        if (count <= 0)
+            return count == 0;
+        buffer->length += (size_t)count;
+        if (buffer->length > max_bytes) {
+            errno = EFBIG;
+            return false;
+        }
+    }
+    errno = ENOMEM;
+    return false;
+}
+
+bool buffer_read_file(struct buffer *buffer, const char *path, size_t max_bytes)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    bool complete = buffer_read_descriptor(buffer, descriptor, max_bytes);
+    int cause = errno;
+    close(descriptor);
+    errno = cause;
+    return complete;
+}

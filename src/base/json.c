@@ -1,0 +1,168 @@
+#include "base/json.h"
+
+/* cJSON's hooks are process-wide and take no argument. */
+static _Thread_local struct arena *parsing_arena;
+
+static void *allocate(size_t size)
+{
+    return arena_allocate(parsing_arena, size);
+}
+
+static void release(void *memory)
+{
+    (void)memory;
+}
+
+void json_setup(void)
+{
+    cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = allocate, .free_fn = release});
+}
+
+struct json_cursor json_cursor_at(struct text text, size_t max_tokens)
+{
+    text = text_without_bom(text);
+    return (struct json_cursor){text.bytes, text.bytes, text.bytes + text.length, max_tokens};
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the scan has bounded the depth
+static const struct json_number *attach_numbers(cJSON *value, const struct json_number *number)
+{
+    for (; value && number; value = value->next) {
+        if (value->child) {
+            number = attach_numbers(value->child, number);
+        } else if (json_is(value, cJSON_Number)) {
+            value->valuestring = (char *)number->text.bytes;
+            value->valueint = (int)number->text.length;
+            number = number->next;
+        }
+    }
+    return number;
+}
+
+const cJSON *json_next_value(struct json_cursor *cursor, struct arena *arena, struct error *error)
+{
+    const char *start = cursor->at;
+    struct json_number *numbers = NULL;
+    if (!json_scan(cursor, arena, &numbers, error))
+        return NULL;
+
+    const char *stop = start;
+    parsing_arena = arena;
+    cJSON *value = cJSON_ParseWithLengthOpts(start, (size_t)(cursor->at - start), &stop, false);
+    if (arena->failed) {
+        *error = error_no_memory;
+        return NULL;
+    }
+    if (!value || stop != cursor->at) {
+        json_syntax_error(cursor, stop, "a comma, colon or bracket is missing or extra", error);
+        return NULL;
+    }
+    attach_numbers(value, numbers);
+    return value;
+}
+
+bool json_skip_array(struct json_cursor *cursor, const char *name, struct error *error)
+{
+    for (size_t index = 0; !json_accept(cursor, ']'); index++) {
+        if ((index > 0 && !json_expect(cursor, ',', "a comma or ] was expected", error)) ||
+            !json_scan(cursor, NULL, NULL, error))
+            return FAIL_IN(error, "%s[%zu]: ", name, index);
+    }
+    return true;
+}
+
+static bool at_end(struct json_cursor *cursor)
+{
+    while (cursor->at < cursor->end && is_space(*cursor->at))
+        cursor->at++;
+    return cursor->at == cursor->end;
+}
+
+bool json_accept(struct json_cursor *cursor, char mark)
+{
+    bool found = !at_end(cursor) && *cursor->at == mark;
+    cursor->at += found;
+    return found;
+}
+
+bool json_expect(struct json_cursor *cursor, char mark, const char *problem, struct error *error)
+{
+    if (json_accept(cursor, mark))
+        return true;
+    json_syntax_error(cursor, cursor->at, problem, error);
+    return false;
+}
+
+bool json_expect_end(struct json_cursor *cursor, struct error *error)
+{
+    if (at_end(cursor))
+        return true;
+    json_syntax_error(cursor, cursor->at, "more text after the value", error);
+    return false;
+}
+
+const cJSON *json_parse(struct arena *arena, struct text text, size_t max_tokens,
+                        struct error *error)
+{
+    struct json_cursor cursor = json_cursor_at(text, max_tokens);
+    const cJSON *value = json_next_value(&cursor, arena, error);
+    return value && json_expect_end(&cursor, error) ? value : NULL;
+}
+
+void json_blank_comments(char *bytes, size_t length)
+{
+    bool in_string = false;
+    for (size_t i = 0; i + 1 < length; i++) {
+        if (in_string && bytes[i] == '\\') {
+            i++;
+        } else if (bytes[i] == '"') {
+            in_string = !in_string;
+        } else if (!in_string && bytes[i] == '/' && bytes[i + 1] == '/') {
+            for (; i < length && bytes[i] != '\n' && bytes[i] != '\r'; i++)
+                bytes[i] = ' ';
+        }
+    }
+}
+
+bool json_add_raw(struct arena *arena, cJSON *object, const char *name, const char *value)
+{
+    cJSON *member = arena_allocate(arena, sizeof(*member));
+    if (!member || !name || !value)
+        return false;
+    *member = (cJSON){.type = cJSON_Raw, .string = (char *)name, .valuestring = (char *)value};
+    return cJSON_AddItemToArray(object, member);
+}
+
+static bool refuse_unknown(const char *name, struct json_names names, struct error *error)
+{
+    const char *separator = "; expected ";
+    error_set(error, ERROR_INVALID_REQUEST, "unknown field \"%.80s\"", name);
+    for (size_t i = 0; i < names.count; i++) {
+        if (names.allowed >> i & 1) {
+            error_append(error, "%s%s", separator, names.names[i]);
+            separator = ", ";
+        }
+    }
+    return false;
+}
+
+bool json_members(const cJSON *object, struct json_names names, const cJSON **values,
+                  struct error *error)
+{
+    if (!json_is(object, cJSON_Object))
+        return FAIL(error, "expected a JSON object");
+    uint32_t seen = 0;
+    for (const cJSON *member = object->child; member; member = member->next) {
+        const char *name = member->string;
+        size_t i = 0;
+        while (i < names.count && (names.names[i][0] != *name || strcmp(names.names[i], name) != 0))
+            i++;
+        if (i == names.count || !(names.allowed >> i & 1))
+            return refuse_unknown(name, names, error);
+        if (seen >> i & 1)
+            return FAIL(error, "repeated field \"%s\"", name);
+        seen |= 1U << i;
+        values[i] = json_is(member, cJSON_NULL) ? NULL : member;
+    }
+    return true;
+}
