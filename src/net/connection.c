@@ -1,0 +1,387 @@
+#include "net/connection.h"
+
+#include <event2/event_struct.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define TURN_OUTPUT_BYTES ((size_t)256 << 10) /* after this much, others get their turn */
+#define UNREAD_OUTPUT_BYTES ((size_t)4 << 20) /* for clients that send all before they read */
+#define LINGER_US 2000000
+#define STOP_QUIET_US 100000 /* for a request that was on its way when stopping began */
+#define STOP_GRACE_US 3000000
+
+struct connection {
+    struct worker *worker;
+    struct stream stream;
+    void *session;
+    struct channel channel;
+    enum turn turn;
+
+    struct buffer input; /* only what a turn left over */
+    size_t consumed;
+    struct buffer output; /* only what the socket did not take */
+    size_t sent;
+    size_t charged_bytes;
+
+    int64_t since_us; /* when the unfinished request began, or else the last progress */
+    bool reading;
+    bool writing;
+    bool lingering;
+    bool broken; /* to be closed as soon as the session no longer waits */
+
+    struct event read_event;
+    struct event write_event;
+    struct task task;
+    LIST_ENTRY(connection) link;
+};
+
+static size_t unconsumed(const struct connection *connection)
+{
+    return connection->input.length - connection->consumed;
+}
+
+static size_t unsent(const struct connection *connection)
+{
+    return connection->output.length - connection->sent;
+}
+
+static size_t buffered_by_all(const struct connection *connection)
+{
+    return atomic_load_explicit(&connection->worker->context->counters->buffered_bytes,
+                                memory_order_relaxed);
+}
+
+/* A little is always allowed, so that a few large callers cannot lock out the small ones. */
+static bool may_hold(const struct connection *connection, size_t bytes)
+{
+    return bytes <= UNTRUSTED_BYTES ||
+           buffered_by_all(connection) < connection->worker->context->bounds.buffered_bytes;
+}
+
+static void settle_charge(struct connection *connection)
+{
+    size_t bytes = connection->input.length + connection->output.length;
+    if (bytes != connection->charged_bytes)
+        connection->worker->context->counters->buffered_bytes += bytes - connection->charged_bytes;
+    connection->charged_bytes = bytes;
+}
+
+static void destroy(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    event_del(&connection->read_event);
+    event_del(&connection->write_event);
+    if (connection->session)
+        worker->context->protocol->close(connection->session);
+    stream_close(&connection->stream);
+    buffer_finish(&connection->input);
+    buffer_finish(&connection->output);
+    settle_charge(connection);
+    LIST_REMOVE(connection, link);
+    free(connection);
+    worker->connection_count--;
+    count_one(worker->context->counters, COUNT_CONNECTIONS_CLOSED);
+}
+
+static bool watch(struct event *event, bool *watching, bool wanted)
+{
+    if (*watching == wanted)
+        return true;
+    *watching = wanted;
+    return (wanted ? event_add(event, NULL) : event_del(event)) == 0;
+}
+
+/* Output. */
+
+static size_t send_some(struct connection *connection, const char *bytes, size_t length)
+{
+    size_t sent = 0;
+    while (sent < length && !connection->broken) {
+        ssize_t count = stream_write(&connection->stream, bytes + sent, length - sent);
+        if (count == IO_WANTS_WRITE)
+            break;
+        connection->broken = count < 0;
+        sent += (size_t)MAX(count, 0);
+    }
+    return sent;
+}
+
+static void send_held(struct connection *connection)
+{
+    struct buffer *held = &connection->output;
+    connection->sent += send_some(connection, held->bytes + connection->sent, unsent(connection));
+    if (unsent(connection) == 0) {
+        buffer_finish(held);
+        connection->sent = 0;
+    } else if (connection->sent > held->length / 2) {
+        buffer_drop_front(held, connection->sent);
+        connection->sent = 0;
+    }
+}
+
+static void send_replies(struct connection *connection)
+{
+    struct buffer *replies = &connection->worker->output;
+    size_t sent = 0;
+    if (unsent(connection) == 0 && !replies->failed)
+        sent = send_some(connection, replies->bytes, replies->length);
+
+    if (sent < replies->length && !connection->broken) {
+        buffer_append(&connection->output, replies->bytes + sent, replies->length - sent);
+        replies->failed |= connection->output.failed || !may_hold(connection, unsent(connection));
+    }
+    if (replies->failed) {
+        count_one(connection->worker->context->counters, COUNT_BUFFER_DROPS);
+        connection->broken = true;
+    }
+    buffer_clear(replies);
+}
+
+/* Turns. */
+
+static bool has_room_for_replies(const struct connection *connection)
+{
+    return unsent(connection) == 0 ||
+           (connection->channel.trusted && unsent(connection) < UNREAD_OUTPUT_BYTES &&
+            buffered_by_all(connection) < connection->worker->context->bounds.buffered_bytes / 4);
+}
+
+/* Closing with input unread would reset the connection, and could destroy the last reply. */
+static void linger(struct connection *connection)
+{
+    stream_end_output(&connection->stream);
+    buffer_finish(&connection->input);
+    connection->consumed = 0;
+    connection->lingering = true;
+    connection->since_us = connection->channel.now_us;
+}
+
+/* Decides what the connection waits for next. It may be gone afterwards. */
+static void proceed(struct connection *connection)
+{
+    bool has_room = has_room_for_replies(connection);
+    if (connection->turn == TURN_AGAIN && has_room && !connection->broken) {
+        connection->turn = TURN_WAIT;
+        wake(connection->channel.waker);
+    }
+    if (connection->turn == TURN_CLOSE && unsent(connection) == 0 && !connection->lingering) {
+        connection->broken |= connection->channel.input_ended;
+        linger(connection);
+    }
+    settle_charge(connection);
+
+    bool wants_input = connection->lingering || (connection->turn == TURN_READ && has_room);
+    if (!has_room && connection->reading)
+        count_one(connection->worker->context->counters, COUNT_READ_PAUSES);
+    /* Most waits end before more input comes, so the read event stays until it fires. */
+    if (connection->turn != TURN_WAIT)
+        connection->broken |= !watch(&connection->read_event, &connection->reading, wants_input);
+    connection->broken |= !watch(&connection->write_event, &connection->writing,
+                                 unsent(connection) > 0 && !connection->broken);
+
+    if (connection->broken && connection->turn != TURN_WAIT)
+        destroy(connection);
+    else if (wants_input && stream_has_unread(&connection->stream))
+        event_active(&connection->read_event, EV_READ, 0);
+}
+
+static void hold_rest_of_input(struct connection *connection)
+{
+    const struct channel *channel = &connection->channel;
+    if (channel->input_stays) {
+        connection->consumed = connection->input.length - channel->input_length;
+        if (connection->turn == TURN_WAIT || connection->consumed < channel->input_length)
+            return;
+    }
+    struct buffer rest = {0};
+    buffer_append(&rest, channel->input, channel->input_length);
+    connection->broken |= rest.failed;
+    buffer_finish(&connection->input);
+    connection->input = rest;
+    connection->consumed = 0;
+}
+
+static void open_turn(struct connection *connection)
+{
+    struct worker *worker = connection->worker;
+    connection->channel.output = &worker->output;
+    connection->channel.now_us = clock_now_us(worker->context->clock);
+    connection->channel.stopping = worker->stopping_since_us != 0;
+}
+
+static void refuse(struct connection *connection, const struct error *error)
+{
+    open_turn(connection);
+    connection->worker->context->protocol->refuse(connection->session, error);
+    connection->turn = TURN_CLOSE;
+    connection->since_us = connection->channel.now_us;
+    send_replies(connection);
+    proceed(connection);
+}
+
+/* `fresh_bytes` lie in the worker's input, and come after what the connection holds. */
+static void take_turn(struct connection *connection, size_t fresh_bytes)
+{
+    struct channel *channel = &connection->channel;
+    struct worker *worker = connection->worker;
+    bool was_idle = unconsumed(connection) == 0;
+    channel->input_stays = connection->input.length > 0;
+    if (channel->input_stays) {
+        buffer_append(&connection->input, worker->input, fresh_bytes);
+        connection->broken |= connection->input.failed;
+    }
+    channel->input =
+        channel->input_stays ? connection->input.bytes + connection->consumed : worker->input;
+    channel->input_length = channel->input_stays ? unconsumed(connection) : fresh_bytes;
+    open_turn(connection);
+
+    size_t offered = channel->input_length;
+    enum turn before = connection->turn;
+    do {
+        connection->turn = worker->context->protocol->serve(connection->session);
+    } while (connection->turn == TURN_AGAIN && channel->trusted &&
+             worker->output.length < TURN_OUTPUT_BYTES);
+
+    if (was_idle || before != TURN_READ || channel->input_length < offered)
+        connection->since_us = channel->now_us;
+    if (connection->turn == TURN_READ &&
+        (channel->input_ended || (channel->stopping && channel->input_length == 0)))
+        connection->turn = TURN_CLOSE;
+    send_replies(connection);
+    hold_rest_of_input(connection);
+
+    if (connection->turn == TURN_READ && !may_hold(connection, unconsumed(connection)))
+        refuse(connection, &(struct error){ERROR_OVERLOADED, "the memory for requests in progress "
+                                                             "is used up; try again shortly"});
+    else
+        proceed(connection);
+}
+
+/* Events. */
+
+static void on_readable(evutil_socket_t descriptor, short events, void *argument)
+{
+    (void)descriptor, (void)events;
+    struct connection *connection = argument;
+    if (connection->turn != TURN_READ && !connection->lingering) {
+        watch(&connection->read_event, &connection->reading, false);
+        return;
+    }
+
+    size_t size = READ_BYTES;
+    if (!connection->channel.trusted && !connection->lingering)
+        size = UNTRUSTED_BYTES - unconsumed(connection) % UNTRUSTED_BYTES;
+    ssize_t count = stream_read(&connection->stream, connection->worker->input, size);
+    if (count == IO_WANTS_READ)
+        return;
+    if (count == IO_WANTS_WRITE) {
+        watch(&connection->write_event, &connection->writing, true);
+    } else if (count == IO_FAILED || (count == IO_ENDED && connection->lingering)) {
+        if (stream_is_in_handshake(&connection->stream))
+            count_one(connection->worker->context->counters, COUNT_TLS_FAILURES);
+        destroy(connection);
+    } else if (!connection->lingering) {
+        connection->channel.input_ended = count == IO_ENDED;
+        take_turn(connection, (size_t)MAX(count, 0));
+    }
+}
+
+static void on_writable(evutil_socket_t descriptor, short events, void *argument)
+{
+    (void)descriptor, (void)events;
+    struct connection *connection = argument;
+    open_turn(connection);
+    connection->since_us = connection->channel.now_us;
+    if (unsent(connection) > 0)
+        send_held(connection);
+    else
+        event_active(&connection->read_event, EV_READ, 0); /* TLS had to write in order to read */
+    proceed(connection);
+}
+
+static void on_woken(struct task *task)
+{
+    take_turn(CONTAINER_OF(task, struct connection, task), 0);
+}
+
+static void start(struct task *task)
+{
+    struct connection *connection = CONTAINER_OF(task, struct connection, task);
+    struct worker *worker = connection->worker;
+    int descriptor = connection->stream.descriptor;
+    LIST_INSERT_HEAD(&worker->connections, connection, link);
+    event_assign(&connection->read_event, worker->loop.base, descriptor, EV_READ | EV_PERSIST,
+                 on_readable, connection);
+    event_assign(&connection->write_event, worker->loop.base, descriptor, EV_WRITE | EV_PERSIST,
+                 on_writable, connection);
+    task->run = on_woken;
+
+    open_turn(connection);
+    connection->since_us = connection->channel.now_us;
+    connection->session =
+        worker->context->protocol->open(worker->context->protocol, &connection->channel);
+    connection->broken = !connection->session;
+    proceed(connection);
+}
+
+void connection_open(struct worker *worker, const struct worker *accepting, struct stream stream,
+                     const struct peer *peer)
+{
+    struct connection *connection = malloc(sizeof(*connection));
+    if (!connection) {
+        stream_close(&stream);
+        return;
+    }
+    *connection = (struct connection){
+        .worker = worker,
+        .stream = stream,
+        .channel = {.peer = *peer, .worker = worker->index},
+        .channel.waker = {&worker->loop, &connection->task},
+        .turn = TURN_READ,
+        .task.run = start,
+    };
+    worker->connection_count++;
+    count_one(worker->context->counters, COUNT_CONNECTIONS_OPENED);
+    if (worker == accepting)
+        start(&connection->task);
+    else
+        wake(connection->channel.waker);
+}
+
+/* Deadlines. */
+
+static void expire(struct connection *connection, int64_t now_us)
+{
+    const struct net_context *context = connection->worker->context;
+    int64_t waited_us = now_us - connection->since_us;
+    int64_t stopping_since_us = connection->worker->stopping_since_us;
+    int64_t stopping_us = stopping_since_us ? now_us - stopping_since_us : 0;
+    bool mid_request = connection->reading && unconsumed(connection) > 0;
+    int64_t request_us = connection->channel.long_request ? context->bounds.long_request_us
+                                                          : context->bounds.request_us;
+
+    if (stopping_us > STOP_GRACE_US || (connection->lingering && waited_us > LINGER_US) ||
+        (stream_is_in_handshake(&connection->stream) && waited_us > request_us) ||
+        (stopping_us > STOP_QUIET_US && waited_us > STOP_QUIET_US && !mid_request &&
+         unsent(connection) == 0)) {
+        destroy(connection);
+    } else if (mid_request && waited_us > request_us) {
+        struct error error;
+        error_set(&error, ERROR_REQUEST_TIMEOUT, "the request was not complete within %g seconds",
+                  (double)request_us / 1e6);
+        refuse(connection, &error);
+    } else if (waited_us > context->bounds.idle_us) {
+        count_one(context->counters, COUNT_IDLE_TIMEOUTS);
+        destroy(connection);
+    }
+}
+
+void connections_expire(struct worker *worker, int64_t now_us)
+{
+    struct connection *next;
+    for (struct connection *each = LIST_FIRST(&worker->connections); each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (each->turn != TURN_WAIT)
+            expire(each, now_us);
+    }
+}

@@ -1,0 +1,62 @@
+/* What the network layer and a protocol know of each other: bytes in, bytes out, and whose turn. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "net/loop.h"
+
+#include <netinet/in.h>
+
+/* All that a connection holds of the input of a caller who is not yet trusted. */
+#define UNTRUSTED_BYTES ((size_t)8192)
+
+struct peer {
+    bool on_unix_socket;
+    struct in6_addr address;
+};
+
+struct channel {
+    struct peer peer;
+    size_t worker;      /* the index of the one thread that serves it */
+    struct waker waker; /* has `serve` called again after TURN_WAIT */
+
+    /* Set for each call. The protocol consumes whole requests only, and sees the rest again with
+     * more behind it, perhaps at another address. It may write over bytes it has not consumed. */
+    char *input;
+    size_t input_length;
+    struct buffer *output;
+    int64_t now_us;
+    bool input_stays; /* what is consumed now stays where it is throughout a TURN_WAIT */
+    bool input_ended;
+    bool stopping;
+
+    /* Set by the protocol. */
+    bool trusted;
+    bool long_request; /* the unfinished request gets more time */
+};
+
+enum turn {
+    TURN_READ,  /* no whole request is left */
+    TURN_AGAIN, /* there may be more to do without reading */
+    TURN_WAIT,  /* work goes on elsewhere; nothing is called until the waker is woken */
+    TURN_CLOSE,
+};
+
+struct protocol {
+    void *(*open)(struct protocol *protocol, struct channel *channel);
+    enum turn (*serve)(void *session);
+    /* Writes a last reply, to the request that is unfinished. */
+    void (*refuse)(void *session, const struct error *error);
+    void (*close)(void *session);
+};
+
+static inline struct text channel_input(const struct channel *channel)
+{
+    return (struct text){channel->input, channel->input_length};
+}
+
+static inline void channel_consume(struct channel *channel, size_t count)
+{
+    channel->input += count;
+    channel->input_length -= count;
+}

@@ -1,0 +1,50 @@
+#include "net/stream.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+ssize_t stream_read(struct stream *stream, void *bytes, size_t size)
+{
+    if (stream->tls)
+        return tls_read(stream->tls, bytes, size);
+    ssize_t count = recv(stream->descriptor, bytes, size, 0);
+    if (count >= 0)
+        return count > 0 ? count : IO_ENDED;
+    return errno == EAGAIN || errno == EINTR ? IO_WANTS_READ : IO_FAILED;
+}
+
+ssize_t stream_write(struct stream *stream, const void *bytes, size_t size)
+{
+    if (stream->tls)
+        return tls_write(stream->tls, bytes, size);
+    ssize_t count = send(stream->descriptor, bytes, size, MSG_NOSIGNAL);
+    if (count >= 0)
+        return count;
+    return errno == EAGAIN || errno == EINTR ? IO_WANTS_WRITE : IO_FAILED;
+}
+
+bool stream_has_unread(const struct stream *stream)
+{
+    return stream->tls && tls_has_unread(stream->tls);
+}
+
+bool stream_is_in_handshake(const struct stream *stream)
+{
+    return stream->tls && tls_is_in_handshake(stream->tls);
+}
+
+void stream_end_output(struct stream *stream)
+{
+    tls_session_destroy(stream->tls);
+    stream->tls = NULL;
+    shutdown(stream->descriptor, SHUT_WR);
+}
+
+void stream_close(struct stream *stream)
+{
+    tls_session_destroy(stream->tls);
+    if (stream->descriptor >= 0)
+        close(stream->descriptor);
+    *stream = (struct stream){.descriptor = -1};
+}

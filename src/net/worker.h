@@ -1,0 +1,47 @@
+/* One thread and the connections that it serves. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/counters.h"
+#include "net/protocol.h"
+
+#define READ_BYTES ((size_t)1 << 16)
+
+struct net_bounds {
+    int64_t request_us;
+    int64_t long_request_us;
+    int64_t idle_us;
+    size_t buffered_bytes; /* for all connections together */
+};
+
+#define NET_BOUNDS ((struct net_bounds){10000000, 60000000, 300000000, (size_t)256 << 20})
+
+/* What all workers share. */
+struct net_context {
+    struct protocol *protocol;
+    struct net_bounds bounds;
+    struct clock *clock;
+    struct counters *counters;
+};
+
+struct connection;
+
+struct worker {
+    const struct net_context *context;
+    size_t index;
+    struct loop loop;
+    struct event *tick;
+    struct task stop_task;
+    int64_t stopping_since_us; /* 0 while running */
+    LIST_HEAD(, connection) connections;
+    _Atomic size_t connection_count; /* with those still on their way to it */
+
+    /* Lent to one connection at a time, so that an idle one holds no buffers. */
+    struct buffer output;
+    char input[READ_BYTES];
+};
+
+bool worker_init(struct worker *worker, const struct net_context *context, size_t index);
+/* From another thread: answer what has been read, close everything, and end the loop. */
+void worker_stop(struct worker *worker);
+void worker_finish(struct worker *worker);
