@@ -1,0 +1,20 @@
+/* The directory with the state file: owned by one daemon, and never left half written. */
+#pragma once
+
+#include "base/counters.h"
+#include "store/snapshot.h"
+
+struct state_dir {
+    const char *path;
+    int descriptor; /* holds the lock */
+};
+
+/* Creates it if need be. Close it even on failure. */
+bool state_dir_open(struct state_dir *directory, const char *path, struct error *error);
+void state_dir_close(struct state_dir *directory);
+
+/* No file is an empty table, and so is a damaged one, once it is set aside. */
+bool state_dir_load(struct state_dir *directory, struct rl_table *table, const struct rl_seed *seed,
+                    struct snapshot_time time, struct counters *counters, struct error *error);
+bool state_dir_save(struct state_dir *directory, struct rl_table *table, struct snapshot_time time,
+                    struct error *error);

@@ -1,0 +1,59 @@
+/* Where buckets live. A store applies the rule to steps and never looks at what they ask. */
+#pragma once
+
+#include "core/table.h"
+#include "net/loop.h"
+
+/* 1 to RL_MAX_TAKES steps, applied all or nothing. */
+struct store_request {
+    struct store_request *next;
+    struct rl_step *steps;
+    size_t count;
+    struct rl_time time;
+    enum rl_status status;
+    const char *fault; /* if set, why the store could not say; a literal */
+};
+
+/* The caller sets the waker, and keeps the job and all it points to until that is woken. */
+struct store_job {
+    struct waker waker;
+    const char *fault;
+    /* The store's own. */
+    struct store *store;
+    struct task task;
+};
+
+/* Requests take effect in order wherever they share a bucket. */
+struct store_submission {
+    struct store_job job;
+    struct store_request *requests;
+};
+
+struct store_scan {
+    struct store_job job;
+    const struct rl_space *space; /* NULL for all */
+    rl_visitor *visitor;          /* runs on another thread, perhaps under a lock */
+    void *context;
+    size_t forgotten;
+};
+
+struct store_report {
+    struct rl_table_usage usage;
+    size_t max_bytes;
+    int64_t saved_at_us; /* 0 where nothing is saved */
+    bool save_failing;
+};
+
+/* Those that return bool return true when the job is done already, and nothing will be woken. */
+struct store {
+    bool is_local; /* all its buckets are in this process, so they can be counted */
+    bool (*submit)(struct store *store, struct store_submission *submission);
+    bool (*scan)(struct store *store, struct store_scan *scan);
+    /* Makes what has been applied so far survive a crash, as far as the store can. */
+    bool (*persist)(struct store *store, struct store_job *job);
+    /* NULL when ready, or else why not. */
+    const char *(*trouble)(struct store *store);
+    struct store_report (*report)(struct store *store);
+    /* No job may be running. Returns false if buckets were lost. */
+    bool (*destroy)(struct store *store);
+};
