@@ -1,0 +1,24 @@
+/* What an HTTP request asks for, and whether it may. */
+#pragma once
+
+#include "api/operations.h"
+#include "protocol/pages.h"
+#include "protocol/session.h"
+
+/* One of the first three is set. */
+struct route {
+    const struct operation *operation;
+    const struct page *page;
+    const struct gate *gate;
+    const char *extra_headers; /* may be set on failure too */
+};
+
+/* Whether the caller has shown a token, or is a proxy calling a gate. The head may be unfinished.
+ */
+bool http_is_trusted(const struct session *session, const struct http_head *head);
+
+bool http_route(struct session *session, const struct http_head *head, struct route *route,
+                struct error *error);
+
+bool http_decode(struct session *session, const struct http_head *head, const struct route *route,
+                 struct text body, struct call *call, struct error *error);
