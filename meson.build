@@ -1,0 +1,53 @@
+project(
+  'ratelimitd',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c17', 'buildtype=release', 'warning_level=2', 'b_lto=true'],
+)
+
+compiler = meson.get_compiler('c')
+threads = dependency('threads')
+sodium = dependency('libsodium')
+openssl = dependency('openssl', version: '>= 3.0', required: get_option('tls'))
+systemd = dependency('libsystemd', required: get_option('systemd'))
+hiredis = dependency('hiredis', required: get_option('redis'))
+cmocka = dependency('cmocka', required: false)
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DVERSION="@0@"'.format(meson.project_version()),
+  '-DHAVE_SYSTEMD=@0@'.format(systemd.found().to_int()),
+  '-DHAVE_REDIS=0',
+  '-Wconversion',
+  '-Wshadow',
+  '-Wno-missing-field-initializers',
+  '-fno-plt',
+  '-fstack-protector-strong',
+  language: 'c',
+)
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
+subdir('src')
+
+executable('ratelimitd', 'src/main.c', dependencies: internals, pie: true, install: true)
+
+install_subdir('include/ratelimit', install_dir: get_option('includedir'))
+import('pkgconfig').generate(
+  libratelimit,
+  description: 'Exact token buckets and leaky-bucket meters',
+)
+
+subdir('config')
+subdir('systemd')
+subdir('docs/man')
+subdir('tests/bench')
+if cmocka.found()
+  subdir('tests/unit')
+endif
+if get_option('fuzz')
+  subdir('tests/fuzz')
+endif

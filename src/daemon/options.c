@@ -1,0 +1,111 @@
+#include "daemon/options.h"
+
+#include "daemon/loader.h"
+
+#include <getopt.h>
+
+const struct option_row option_rows[OPTION_ROWS] = {
+    {"listen", "listen", "ADDR", "HOST:PORT or unix:PATH; may be repeated (127.0.0.1:8429)",
+     read_listen},
+    {NULL, "capacity", "N", "tokens in a bucket of the default policy (5)", note_capacity},
+    {NULL, "refill", "N", "tokens that it gains per period (1)", note_refill},
+    {NULL, "period", "D", "seconds, or such as 250ms, 15m, 1h, 30d (1s)", note_period},
+    {"workers", "workers", "N", "threads that serve (one per usable CPU)", read_workers},
+    {"state_dir", "state-dir", "DIR", "keep buckets there over a restart", read_state_dir},
+    {"auth", "auth", "none", "listen beyond loopback without tokens", read_auth},
+    {NULL, "client-token-file", "FILE", "the token that callers need", read_client_token_file},
+    {NULL, "admin-token-file", "FILE", "the token that may do everything", read_admin_token_file},
+    {"max_memory_mb", .read = read_max_memory},
+    {"tls", .read = read_tls},
+    {"policies", .read = note_policies},
+    {"gate_callers", .read = read_gate_callers},
+    {"trusted_proxies", .read = read_trusted_proxies},
+    {"gates", .read = note_gates},
+    {"store", .read = read_store},
+};
+
+enum {
+    FIRST_ROW = 256,
+    CONFIG = 'c',
+    CHECK_CONFIG = 'k',
+    HELP = 'h',
+    SHOW_VERSION = 'V',
+};
+
+static bool note_flag(struct flags *flags, int found, const char *word, struct error *error)
+{
+    switch (found) {
+    case CONFIG:
+        flags->config_path = optarg;
+        return true;
+    case CHECK_CONFIG:
+        flags->command = COMMAND_CHECK_CONFIG;
+        return true;
+    case HELP:
+        flags->command = COMMAND_HELP;
+        return true;
+    case SHOW_VERSION:
+        flags->command = COMMAND_VERSION;
+        return true;
+    case ':':
+        return FAIL(error, "%s needs a value", word);
+    case '?':
+        return FAIL(error, "unknown option %s", word);
+    default:
+        return json_add_raw(&flags->arena, &flags->values[found - FIRST_ROW], "", optarg) ||
+               FAIL_NO_MEMORY(error);
+    }
+}
+
+bool flags_parse(struct flags *flags, int argc, char **argv, struct error *error)
+{
+    struct option known[OPTION_ROWS + 5] = {
+        {"config", required_argument, NULL, CONFIG},
+        {"check-config", no_argument, NULL, CHECK_CONFIG},
+        {"help", no_argument, NULL, HELP},
+        {"version", no_argument, NULL, SHOW_VERSION},
+    };
+    size_t count = 4;
+    *flags = (struct flags){0};
+    for (int i = 0; i < OPTION_ROWS; i++) {
+        flags->values[i].type = cJSON_Array;
+        if (option_rows[i].flag)
+            known[count++] =
+                (struct option){option_rows[i].flag, required_argument, NULL, FIRST_ROW + i};
+    }
+
+    for (int found; (found = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (!note_flag(flags, found, argv[optind - 1], error))
+            return false;
+    }
+    if (optind == argc || flags->command == COMMAND_HELP)
+        return true;
+    if (strcmp(argv[optind], "replay") != 0)
+        return FAIL(error, "unexpected argument \"%s\"", argv[optind]);
+    flags->command = COMMAND_REPLAY;
+    flags->replay_path = argv[optind + 1];
+    return argc - optind == 2 || FAIL(error, "replay takes one file, or - for standard input");
+}
+
+static void print_row(FILE *stream, const char *flag, const char *argument, const char *help)
+{
+    fprintf(stream, "  --%s %-*s %s\n", flag, 22 - (int)strlen(flag), argument, help);
+}
+
+void flags_print_help(FILE *stream)
+{
+    fputs("Usage: ratelimitd [OPTION]...\n"
+          "       ratelimitd replay [--config FILE] FILE\n\n"
+          "Answers rate-limit checks over HTTP, JSON lines and the Redis protocol, or replays\n"
+          "the events in FILE (- for standard input) without a server.\n\n",
+          stream);
+    print_row(stream, "config", "FILE", "policies and other settings; flags win over it");
+    for (const struct option_row *row = option_rows; row < option_rows + OPTION_ROWS; row++) {
+        if (row->flag)
+            print_row(stream, row->flag, row->argument, row->help);
+    }
+    print_row(stream, "check-config", "", "load the configuration, report, and exit");
+    print_row(stream, "help", "", "show this text");
+    print_row(stream, "version", "", "show the version");
+    fputs("\nTry it: curl -d '{\"user\":\"alice\"}' localhost:8429/v1/check\n", stream);
+}
