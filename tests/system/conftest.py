@@ -1,0 +1,56 @@
+import itertools
+
+import pytest
+from harness import BINARY, Daemon, is_sanitized, write_config
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("any_store"):
+        metafunc.parametrize("store", ["memory"], indirect=True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("release_only") and is_sanitized():
+        pytest.skip("a sanitizer would distort this test, or add nothing to it")
+
+
+@pytest.fixture
+def store(request):
+    """The settings that choose the store under test: none for memory."""
+    return {}
+
+
+@pytest.fixture
+def start(tmp_path, store):
+    """start(*flags, config=None, **popen_options) gives a ready daemon on a port of its own.
+
+    A daemon that the test has not stopped must stop cleanly afterwards, which is also when a
+    sanitizer reports leaks.
+    """
+    daemons = []
+    numbers = itertools.count()
+
+    def start_daemon(*flags, config=None, **options):
+        command = [BINARY, *map(str, flags)]
+        if "--listen" not in flags and not (isinstance(config, dict) and "listen" in config):
+            command += ["--listen", "127.0.0.1:0"]
+        path = None
+        if config is not None or store:
+            path = tmp_path / f"ratelimitd-{next(numbers)}.json"
+            write_config(path, {} if config is None else config, store)
+            command += ["--config", path]
+        daemon = Daemon(command, path, store, **options)
+        daemons.append(daemon)
+        daemon.wait_until_ready()
+        return daemon
+
+    yield start_daemon
+    running = [daemon for daemon in daemons if not daemon.was_stopped]
+    failed = [daemon for daemon in running if daemon.stop() != 0]
+    assert not failed, "\n".join(failed[0].log)
+
+
+@pytest.fixture
+def daemon(start):
+    """A daemon with the default policy: capacity 5, refill 1."""
+    return start()
