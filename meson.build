@@ -11,14 +11,14 @@ threads = dependency('threads')
 sodium = dependency('libsodium')
 openssl = dependency('openssl', version: '>= 3.0', required: get_option('tls'))
 systemd = dependency('libsystemd', required: get_option('systemd'))
-hiredis = dependency('hiredis', required: get_option('redis'))
+hiredis = dependency('hiredis', include_type: 'system', required: get_option('redis'))
 cmocka = dependency('cmocka', required: false)
 
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DVERSION="@0@"'.format(meson.project_version()),
   '-DHAVE_SYSTEMD=@0@'.format(systemd.found().to_int()),
-  '-DHAVE_REDIS=0',
+  '-DHAVE_REDIS=@0@'.format(hiredis.found().to_int()),
   '-Wconversion',
   '-Wshadow',
   '-Wno-missing-field-initializers',

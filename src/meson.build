@@ -101,8 +101,23 @@ sources = files(
   'store/saver.c',
   'store/snapshot.c',
   'store/state_dir.c',
+  'store/swept_table.c',
   openssl.found() ? 'net/tls.c' : 'net/tls_absent.c',
 )
+
+if hiredis.found()
+  sources += files(
+    'store/redis/claims.c',
+    'store/redis/format.c',
+    'store/redis/group.c',
+    'store/redis/link.c',
+    'store/redis/nodes.c',
+    'store/redis/queue.c',
+    'store/redis/redis.c',
+    'store/redis/scan.c',
+    'store/redis/swap.c',
+  )
+endif
 
 foreach page : ['openapi.json', 'status.css', 'status.html', 'status.js']
   sources += custom_target(

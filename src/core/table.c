@@ -247,17 +247,37 @@ const struct rl_limit *rl_table_limit(struct rl_table *table, const struct rl_ke
     return entry ? rl_shard_limit(shard, entry) : NULL;
 }
 
+static bool put(struct rl_shard *shard, const struct rl_key *key, const struct rl_bucket *bucket)
+{
+    bool has_room = rl_shard_reserve(shard, 1, rl_shard_write_bytes(key));
+    if (has_room)
+        rl_shard_write(shard, rl_shard_find(shard, key), key, bucket);
+    return has_room;
+}
+
 bool rl_table_put(struct rl_table *table, const struct rl_key *key, const struct rl_bucket *bucket)
 {
     struct cell *cell = cell_of(table, key->hash);
     lock(cell);
-    bool has_room = rl_shard_reserve(&cell->shard, 1, rl_shard_write_bytes(key));
-    if (has_room) {
-        rl_shard_write(&cell->shard, rl_shard_find(&cell->shard, key), key, bucket);
-        cell->changes++;
-    }
+    bool has_room = put(&cell->shard, key, bucket);
+    cell->changes += has_room;
     unlock(cell);
     return has_room;
+}
+
+void rl_table_cache(struct rl_table *table, const struct rl_key *key,
+                    const struct rl_bucket *bucket)
+{
+    struct cell *cell = cell_of(table, key->hash);
+    lock(cell);
+    if (bucket && !within_bound(&cell->shard, rl_shard_write_bytes(key), false))
+        rl_shard_finish(&cell->shard);
+    struct rl_entry *entry = bucket ? NULL : rl_shard_find(&cell->shard, key);
+    if (entry)
+        rl_shard_erase(&cell->shard, entry);
+    if (bucket)
+        put(&cell->shard, key, bucket);
+    unlock(cell);
 }
 
 size_t rl_table_visit_shard(struct rl_table *table, size_t shard, rl_visitor *visitor,

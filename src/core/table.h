@@ -39,6 +39,10 @@ const struct rl_limit *rl_table_limit(struct rl_table *table, const struct rl_ke
 /* Ignores the bound: a bucket that was stored once is not dropped for want of room. */
 bool rl_table_put(struct rl_table *table, const struct rl_key *key, const struct rl_bucket *bucket);
 
+/* For a cache: a shard at its bound is emptied to make room. A NULL bucket is forgotten. */
+void rl_table_cache(struct rl_table *table, const struct rl_key *key,
+                    const struct rl_bucket *bucket);
+
 /* Both hold one lock at a time, give freed memory back, and return how many were forgotten. */
 size_t rl_table_visit(struct rl_table *table, rl_visitor *visitor, void *context);
 size_t rl_table_visit_shard(struct rl_table *table, size_t shard, rl_visitor *visitor,

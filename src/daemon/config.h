@@ -4,7 +4,7 @@
 #include "api/settings.h"
 #include "daemon/options.h"
 #include "net/listener.h"
-#include "store/redis.h"
+#include "store/redis/options.h"
 
 struct config {
     /* What a reload replaces. */

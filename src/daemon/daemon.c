@@ -5,6 +5,8 @@
 #include "daemon/manager.h"
 #include "net/server.h"
 #include "protocol/session.h"
+#include "store/memory.h"
+#include "store/redis/redis.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -50,12 +52,12 @@ static bool open_listeners(struct daemon *daemon, struct error *error)
 static struct store *open_store(struct daemon *daemon, struct error *error)
 {
     const struct config *config = &daemon->config;
-    struct memory_options memory = {daemon->seed, config->max_memory_mb, config->state_dir,
+    struct store_options options = {daemon->seed, config->max_memory_mb, config->state_dir,
                                     &daemon->clock, &daemon->counters};
     if (config->redis.address_count == 0)
-        return memory_store_create(&memory, error);
+        return memory_store_create(&options, error);
 #if HAVE_REDIS
-    return redis_store_create(&config->redis, &memory, error);
+    return redis_store_create(&config->redis, &options, error);
 #else
     error_set(error, ERROR_INVALID_REQUEST, "this build has no Redis store: build it with hiredis");
     return NULL;

@@ -21,10 +21,22 @@ static void run_tasks(evutil_socket_t bell, short events, void *argument)
     }
 }
 
-bool loop_init(struct loop *loop)
+static struct event_base *create_base(enum loop_timers timers)
+{
+    struct event_config *config = event_config_new();
+    if (!config)
+        return NULL;
+    if (timers == TIMERS_PRECISE)
+        event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    return base;
+}
+
+bool loop_init(struct loop *loop, enum loop_timers timers)
 {
     *loop = (struct loop){
-        .base = event_base_new(),
+        .base = create_base(timers),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .tasks = STAILQ_HEAD_INITIALIZER(loop->tasks),
     };

@@ -23,8 +23,13 @@ struct waker {
     struct task *task;
 };
 
+enum loop_timers {
+    TIMERS_COARSE,  /* to a few milliseconds */
+    TIMERS_PRECISE, /* for one more system call in each pass */
+};
+
 /* A zeroed loop, or one whose init failed, may be finished. */
-bool loop_init(struct loop *loop);
+bool loop_init(struct loop *loop, enum loop_timers timers);
 void loop_finish(struct loop *loop);
 bool loop_start_thread(struct loop *loop, const char *name);
 /* Waits for something on the loop to call event_base_loopbreak. */

@@ -30,7 +30,7 @@ bool worker_init(struct worker *worker, const struct net_context *context, size_
     worker->context = context;
     worker->index = index;
     worker->stop_task.run = begin_stopping;
-    if (!loop_init(&worker->loop))
+    if (!loop_init(&worker->loop, TIMERS_COARSE))
         return false;
     struct timeval interval = timeval_of(MIN(TICK_US, context->bounds.request_us / 4));
     worker->tick = event_new(worker->loop.base, -1, EV_PERSIST, tick, worker);

@@ -1,25 +1,20 @@
 #include "store/memory.h"
 
 #include "base/pool.h"
-#include "core/ticker.h"
 #include "store/saver.h"
+#include "store/swept_table.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
-#define MIN_SHARDS 16
-#define SWEEP_SLICES 20 /* one a second */
 #define MAX_WAITING_SCANS 256
 #define PREFETCH_KEYS 32
 
 struct memory_store {
     struct store store;
-    struct memory_options options;
-    struct rl_table *table;
+    struct store_options options;
+    struct swept_table swept;
     struct saver *saver;
     struct pool *scanner;
-    struct rl_ticker *sweeper;
-    size_t next_slice;
 };
 
 static struct memory_store *memory_of(struct store *store)
@@ -43,7 +38,7 @@ static struct store_request *prefetch(struct rl_table *table, struct store_reque
 
 static bool submit(struct store *store, struct store_submission *submission)
 {
-    struct rl_table *table = memory_of(store)->table;
+    struct rl_table *table = memory_of(store)->swept.table;
     for (struct store_request *request = submission->requests; request;) {
         const struct store_request *end = prefetch(table, request);
         for (; request && request != end; request = request->next)
@@ -62,7 +57,7 @@ static bool visit_in_space(void *context, const struct rl_key *key, const struct
 static void run_scan(struct task *task)
 {
     struct store_scan *scan = CONTAINER_OF(task, struct store_scan, job.task);
-    scan->forgotten = rl_table_visit(memory_of(scan->job.store)->table, visit_in_space, scan);
+    scan->forgotten = rl_table_visit(memory_of(scan->job.store)->swept.table, visit_in_space, scan);
     wake(scan->job.waker);
 }
 
@@ -72,18 +67,8 @@ static bool start_scan(struct store *store, struct store_scan *scan)
     scan->job.task.run = run_scan;
     if (pool_submit(memory_of(store)->scanner, &scan->job.task))
         return false;
-    scan->job.fault = "too many passes over the buckets are waiting; try again shortly";
+    scan->job.fault = FAULT_TOO_MANY_SCANS;
     return true;
-}
-
-static void sweep_a_slice(void *context)
-{
-    struct memory_store *memory = context;
-    struct rl_sweep sweep = {clock_now_us(memory->options.clock), RL_FULL_GRACE};
-    size_t slice = memory->next_slice++ % SWEEP_SLICES;
-    for (size_t i = slice; i < rl_table_shard_count(memory->table); i += SWEEP_SLICES)
-        count_many(memory->options.counters, COUNT_SWEPT_BUCKETS,
-                   rl_table_visit_shard(memory->table, i, rl_sweep_visitor, &sweep));
 }
 
 static bool persist(struct store *store, struct store_job *job)
@@ -103,10 +88,7 @@ static const char *trouble(struct store *store)
 static struct store_report report(struct store *store)
 {
     struct memory_store *memory = memory_of(store);
-    struct store_report figures = {
-        .usage = rl_table_usage(memory->table),
-        .max_bytes = memory->options.max_megabytes << 20,
-    };
+    struct store_report figures = swept_table_report(&memory->swept);
     if (memory->saver)
         saver_report(memory->saver, &figures);
     return figures;
@@ -115,34 +97,26 @@ static struct store_report report(struct store *store)
 static bool destroy(struct store *store)
 {
     struct memory_store *memory = memory_of(store);
-    rl_ticker_destroy(memory->sweeper);
     pool_destroy(memory->scanner);
     bool saved = saver_destroy(memory->saver);
-    rl_table_destroy(memory->table);
+    swept_table_finish(&memory->swept);
     free(memory);
     return saved;
 }
 
 static bool start(struct memory_store *memory, struct error *error)
 {
-    const struct memory_options *options = &memory->options;
-    /* A shard of up to a megabyte is copied, swept or saved within a millisecond. */
-    memory->table = rl_table_create(&(struct rl_table_options){
-        .seed = options->seed,
-        .shard_count = MIN(MAX(options->max_megabytes, MIN_SHARDS), RL_MAX_SHARDS),
-        .max_bytes = options->max_megabytes << 20,
-    });
-    if (!memory->table)
+    const struct store_options *options = &memory->options;
+    if (!swept_table_init(&memory->swept, options))
         return FAIL_NO_MEMORY(error);
-    if (options->state_dir && !(memory->saver = saver_create(memory->table, options, error)))
+    if (options->state_dir && !(memory->saver = saver_create(memory->swept.table, options, error)))
         return false;
     memory->scanner = pool_create(
         &(struct pool_options){"scanner", .threads = 1, .max_waiting = MAX_WAITING_SCANS});
-    memory->sweeper = rl_ticker_create(RL_SECOND, sweep_a_slice, memory);
-    return (memory->scanner && memory->sweeper) || FAIL_NO_MEMORY(error);
+    return memory->scanner || FAIL_NO_MEMORY(error);
 }
 
-struct store *memory_store_create(const struct memory_options *options, struct error *error)
+struct store *memory_store_create(const struct store_options *options, struct error *error)
 {
     struct memory_store *memory = malloc(sizeof(*memory));
     if (!memory) {

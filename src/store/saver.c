@@ -91,7 +91,7 @@ static void on_tick(void *saver)
     saver_save_for(saver, NULL);
 }
 
-static bool start(struct saver *saver, const struct memory_options *options, struct error *error)
+static bool start(struct saver *saver, const struct store_options *options, struct error *error)
 {
     if (!state_dir_open(&saver->directory, options->state_dir, error) ||
         !state_dir_load(&saver->directory, saver->table, &options->seed, time_now(saver),
@@ -106,7 +106,7 @@ static bool start(struct saver *saver, const struct memory_options *options, str
     return saver->ticker || FAIL_NO_MEMORY(error);
 }
 
-struct saver *saver_create(struct rl_table *table, const struct memory_options *options,
+struct saver *saver_create(struct rl_table *table, const struct store_options *options,
                            struct error *error)
 {
     struct saver *saver = malloc(sizeof(*saver));

@@ -1,12 +1,12 @@
 /* Keeps the state file up with a table, from a thread of its own. */
 #pragma once
 
-#include "store/memory.h"
+#include "store/store.h"
 
 struct saver;
 
 /* Loads the table from the options' state directory. */
-struct saver *saver_create(struct rl_table *table, const struct memory_options *options,
+struct saver *saver_create(struct rl_table *table, const struct store_options *options,
                            struct error *error);
 /* Saves a last time, and returns whether that worked. Accepts NULL. */
 bool saver_destroy(struct saver *saver);

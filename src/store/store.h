@@ -1,8 +1,18 @@
 /* Where buckets live. A store applies the rule to steps and never looks at what they ask. */
 #pragma once
 
+#include "base/clock.h"
+#include "base/counters.h"
 #include "core/table.h"
 #include "net/loop.h"
+
+struct store_options {
+    struct rl_seed seed;
+    size_t max_megabytes;
+    const char *state_dir; /* NULL to save nothing */
+    struct clock *clock;
+    struct counters *counters;
+};
 
 /* 1 to RL_MAX_TAKES steps, applied all or nothing. */
 struct store_request {
@@ -29,10 +39,12 @@ struct store_submission {
     struct store_request *requests;
 };
 
+#define FAULT_TOO_MANY_SCANS "too many passes over the buckets are waiting; try again shortly"
+
 struct store_scan {
     struct store_job job;
     const struct rl_space *space; /* NULL for all */
-    rl_visitor *visitor;          /* runs on another thread, perhaps under a lock */
+    rl_visitor *visitor;          /* on another thread; its key is NULL unless the store is local */
     void *context;
     size_t forgotten;
 };

@@ -1,8 +1,9 @@
-/* The store that several daemons share: buckets in Redis or Valkey, changed by compare-and-set. */
+/* Where Redis is, and how to speak to it. */
 #pragma once
 
 #include "net/tls.h"
-#include "store/memory.h"
+
+#include <stdint.h>
 
 #define MAX_HOST_BYTES 255
 
@@ -21,7 +22,3 @@ struct redis_options {
     struct tls_context *tls;
     int64_t timeout_us;
 };
-
-/* The memory bound is that of its cache. It connects in the background. */
-struct store *redis_store_create(const struct redis_options *options,
-                                 const struct memory_options *memory, struct error *error);

@@ -1,0 +1,19 @@
+/* What the parts of the Redis store share. Only the store's thread runs any of them. */
+#pragma once
+
+#include "base/pool.h"
+#include "store/redis/options.h"
+#include "store/store.h"
+
+struct redis_context {
+    struct redis_options redis;
+    struct store_options options;
+    struct loop loop;
+    struct pool *resolvers;
+    struct event *link_changed; /* a link activates it on coming up and on going down */
+};
+
+static inline int64_t context_now_us(const struct redis_context *context)
+{
+    return clock_now_us(context->options.clock);
+}

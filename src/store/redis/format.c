@@ -1,0 +1,81 @@
+#include "store/redis/format.h"
+
+#include <sys/param.h>
+
+/* A bucket ends with a varint, whose last byte is below 0x80. */
+#define MARK_END '\xFF'
+#define CRC16_POLYNOMIAL 0x1021
+
+/* The braces put all of one user's buckets in one Cluster slot. */
+void redis_key_put(struct buffer *out, const char *prefix, const struct rl_key *key)
+{
+    static const char hex[] = "0123456789ABCDEF";
+    buffer_put(out, prefix);
+    buffer_put(out, "{");
+    for (size_t i = 0; i < key->user_length; i++) {
+        unsigned char byte = (unsigned char)key->user[i];
+        if (byte <= ' ' || byte == 0x7F || byte == '%' || byte == '{' || byte == '}')
+            buffer_append(out, (char[]){'%', hex[byte >> 4], hex[byte & 15]}, 3);
+        else
+            buffer_append(out, &byte, 1);
+    }
+    buffer_put(out, "}:");
+    buffer_append(out, key->space->name, key->space->length);
+}
+
+void redis_key_put_pattern(struct buffer *out, const char *prefix, const struct rl_space *space)
+{
+    for (; *prefix; prefix++) {
+        if (strchr("*?[]\\", *prefix))
+            buffer_put(out, "\\");
+        buffer_append(out, prefix, 1);
+    }
+    buffer_put(out, "{*}:");
+    buffer_put(out, space ? space->name : "*");
+}
+
+uint16_t redis_key_slot(struct text key)
+{
+    text_split(&key, '{');
+    struct text tag = text_split(&key, '}');
+    unsigned crc = 0;
+    for (size_t i = 0; i < tag.length; i++) {
+        crc ^= (unsigned)(unsigned char)tag.bytes[i] << 8;
+        for (int bit = 0; bit < 8; bit++)
+            crc = (crc << 1) ^ (crc & 0x8000 ? CRC16_POLYNOMIAL : 0);
+    }
+    return (uint16_t)(crc % REDIS_SLOTS);
+}
+
+static bool is_marked(const struct redis_value *value)
+{
+    return value->length > MARK_BYTES && value->bytes[value->length - 1] == MARK_END;
+}
+
+enum value_kind redis_value_read(const struct redis_value *value, struct rl_bucket *bucket)
+{
+    if (value->length == 0)
+        return VALUE_ABSENT;
+    struct text text = redis_value_text(value);
+    text.length -= is_marked(value) ? MARK_BYTES : 0;
+    return codec_decode(&text, bucket) && text.length == 0 ? VALUE_BUCKET : VALUE_FOREIGN;
+}
+
+void redis_value_write(struct redis_value *value, const struct rl_bucket *bucket)
+{
+    value->length = bucket ? (uint8_t)codec_encode(bucket, value->bytes) : 0;
+}
+
+void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us)
+{
+    mark[0] = (char)MIN(pause_us / 1000 + 1, MAX_MARK_MS);
+    mark[1] = MARK_END;
+}
+
+int64_t redis_value_pause_us(const struct redis_value *value)
+{
+    if (!is_marked(value))
+        return 0;
+    int64_t milliseconds = (unsigned char)value->bytes[value->length - MARK_BYTES];
+    return MIN(milliseconds, MAX_MARK_MS) * 1000;
+}

@@ -1,0 +1,47 @@
+/* Keys and values as they lie in Redis. docs/redis-store.md gives the format. */
+#pragma once
+
+#include "base/buffer.h"
+#include "core/key.h"
+#include "store/codec.h"
+
+#define REDIS_SLOTS 16384
+#define MARK_BYTES 2
+#define MAX_MARK_MS 25
+
+void redis_key_put(struct buffer *out, const char *prefix, const struct rl_key *key);
+/* For SCAN: all the keys of one space or, if that is NULL, of every space. */
+void redis_key_put_pattern(struct buffer *out, const char *prefix, const struct rl_space *space);
+uint16_t redis_key_slot(struct text key);
+
+/* Empty stands for no key. */
+struct redis_value {
+    uint8_t length;
+    char bytes[CODEC_MAX_BYTES];
+};
+
+enum value_kind {
+    VALUE_ABSENT,
+    VALUE_BUCKET,
+    VALUE_FOREIGN,
+};
+
+/* `bucket` must be zero or an earlier bucket. */
+enum value_kind redis_value_read(const struct redis_value *value, struct rl_bucket *bucket);
+/* A NULL bucket is an absent one. */
+void redis_value_write(struct redis_value *value, const struct rl_bucket *bucket);
+
+/* A mark behind a value asks the other daemons to leave it alone for a moment. */
+void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us);
+/* The pause that the value's mark asks for, or 0. */
+int64_t redis_value_pause_us(const struct redis_value *value);
+
+static inline struct text redis_value_text(const struct redis_value *value)
+{
+    return (struct text){value->bytes, value->length};
+}
+
+static inline bool redis_value_equal(const struct redis_value *a, const struct redis_value *b)
+{
+    return a->length == b->length && memcmp(a->bytes, b->bytes, a->length) == 0;
+}

@@ -1,0 +1,81 @@
+/* One connection to one Redis server. It logs in, notices silence, and reconnects by itself. */
+#pragma once
+
+#include "base/buffer.h"
+#include "net/stream.h"
+#include "store/redis/context.h"
+
+#include <event2/event_struct.h>
+#include <hiredis.h>
+#include <netdb.h>
+
+#define FAULT_UNREACHABLE "Redis cannot be reached"
+#define FAULT_SILENT "Redis did not answer in time"
+#define FAULT_LOST "the connection to Redis was lost"
+#define FAULT_NO_MEMORY "the daemon is out of memory"
+
+/* A command that waits for its reply, which is NULL if the connection was lost. */
+struct link_call {
+    void (*answered)(struct link_call *call, const redisReply *reply);
+    int64_t sent_us;
+    STAILQ_ENTRY(link_call) queue;
+};
+
+enum link_state {
+    LINK_DOWN,
+    LINK_RESOLVING,
+    LINK_CONNECTING,
+    LINK_GREETING,
+    LINK_UP,
+};
+
+struct link {
+    struct redis_context *context;
+    struct redis_address address;
+    enum link_state state;
+    bool has_failed; /* the last attempt to connect did, so waiting for the next is no use */
+    bool is_cluster;
+    int64_t round_trip_us;
+
+    /* Its owner's. */
+    struct link *next;
+    bool is_configured;
+
+    /* Its own. */
+    struct task resolving;
+    int resolver_status;
+    struct addrinfo *candidates;
+    const struct addrinfo *candidate;
+    int64_t attempt_us;
+    struct stream stream;
+    struct event read_event;
+    struct event write_event;
+    struct buffer output;
+    redisReader *reader;
+    STAILQ_HEAD(, link_call) calls;
+    struct link_call hello;
+    struct link_call memory_info;
+    const char *complaint;
+    char server_error[160];
+};
+
+/* Starts connecting. */
+struct link *link_create(struct redis_context *context, const struct redis_address *address);
+/* Answers its calls with NULL. No resolver may still be working for it. */
+void link_destroy(struct link *link);
+/* Reconnects, asks for a sign of life, or gives up on a silent server, as is due. */
+void link_tick(struct link *link, int64_t now_us);
+
+/* NULL if it is up and keeping up, or else why not. */
+const char *link_trouble(const struct link *link, int64_t now_us);
+
+/* On a link that is up: starts a command, whose words must follow at once. */
+void link_begin(struct link *link, struct link_call *call, size_t word_count);
+void link_put(struct link *link, struct text word);
+/* A whole command, whose words end with NULL. */
+void link_send(struct link *link, struct link_call *call, const char *const *words);
+
+static inline struct text reply_text(const redisReply *reply)
+{
+    return reply && reply->str ? (struct text){reply->str, reply->len} : text_of("");
+}

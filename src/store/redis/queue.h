@@ -1,0 +1,28 @@
+/* The requests that wait for Redis. Those on one bucket take effect in the order they came. */
+#pragma once
+
+#include "store/redis/group.h"
+
+struct queue {
+    struct nodes *nodes;
+    struct claims claims;
+    _Atomic size_t step_count; /* of all that was accepted and is not done with */
+
+    TAILQ_HEAD(, ticket) tickets; /* the unanswered ones, oldest first */
+    struct entries waiting;       /* in no group yet */
+    LIST_HEAD(, group) due;       /* for a round */
+    LIST_HEAD(, group) running;
+    struct round round;
+    uint64_t pass;
+    struct event *dispatch;
+    struct event *deadline;
+};
+
+/* Takes it zeroed. Finish it even on failure, after the nodes. */
+bool queue_init(struct queue *queue, struct nodes *nodes, struct rl_table *guesses);
+void queue_finish(struct queue *queue);
+
+/* From any thread. Returns false if there is no room, and has then given each request its fault. */
+bool queue_reserve(struct queue *queue, struct store_submission *submission);
+/* Then, on the store's thread. */
+void queue_admit(struct queue *queue, struct store_submission *submission);

@@ -1,0 +1,123 @@
+#include "store/redis/redis.h"
+
+#include "store/redis/queue.h"
+#include "store/redis/scan.h"
+#include "store/swept_table.h"
+
+#include <stdlib.h>
+
+#define RESOLVERS 2
+#define MAX_WAITING_NAMES 1024
+
+struct redis_store {
+    struct store store;
+    struct redis_context context;
+    struct swept_table guesses;
+    struct nodes nodes;
+    struct queue queue;
+    struct task stop_task;
+};
+
+static struct redis_store *redis_of(struct store *store)
+{
+    return CONTAINER_OF(store, struct redis_store, store);
+}
+
+static void hand_over(struct store *store, struct store_job *job, void (*run)(struct task *))
+{
+    job->store = store;
+    job->task.run = run;
+    loop_post(&redis_of(store)->context.loop, &job->task);
+}
+
+static void admit(struct task *task)
+{
+    struct store_submission *submission = CONTAINER_OF(task, struct store_submission, job.task);
+    queue_admit(&redis_of(submission->job.store)->queue, submission);
+}
+
+static bool submit(struct store *store, struct store_submission *submission)
+{
+    bool has_room = queue_reserve(&redis_of(store)->queue, submission);
+    if (has_room)
+        hand_over(store, &submission->job, admit);
+    return !has_room;
+}
+
+static void run_scan(struct task *task)
+{
+    struct store_scan *scan = CONTAINER_OF(task, struct store_scan, job.task);
+    redis_scan_start(&redis_of(scan->job.store)->nodes, scan);
+}
+
+static bool start_scan(struct store *store, struct store_scan *scan)
+{
+    hand_over(store, &scan->job, run_scan);
+    return false;
+}
+
+/* How long a write lasts is a setting of Redis's. */
+static bool persist(struct store *store, struct store_job *job)
+{
+    (void)store, (void)job;
+    return true;
+}
+
+static const char *trouble(struct store *store)
+{
+    return redis_of(store)->nodes.trouble;
+}
+
+static struct store_report report(struct store *store)
+{
+    return swept_table_report(&redis_of(store)->guesses);
+}
+
+static void stop(struct task *task)
+{
+    event_base_loopbreak(CONTAINER_OF(task, struct redis_store, stop_task)->context.loop.base);
+}
+
+static bool destroy(struct store *store)
+{
+    struct redis_store *redis = redis_of(store);
+    struct loop *loop = &redis->context.loop;
+    if (loop->has_thread)
+        loop_post(loop, &redis->stop_task);
+    loop_join(loop);
+    pool_destroy(redis->context.resolvers);
+    nodes_finish(&redis->nodes);
+    queue_finish(&redis->queue);
+    loop_finish(loop);
+    swept_table_finish(&redis->guesses);
+    free(redis);
+    return true;
+}
+
+static bool start(struct redis_store *redis)
+{
+    struct redis_context *context = &redis->context;
+    context->resolvers = pool_create(
+        &(struct pool_options){"resolver", .threads = RESOLVERS, .max_waiting = MAX_WAITING_NAMES});
+    return context->resolvers && swept_table_init(&redis->guesses, &context->options) &&
+           loop_init(&context->loop, TIMERS_PRECISE) && nodes_init(&redis->nodes, context) &&
+           queue_init(&redis->queue, &redis->nodes, redis->guesses.table) &&
+           loop_start_thread(&context->loop, "redis");
+}
+
+struct store *redis_store_create(const struct redis_options *redis_options,
+                                 const struct store_options *options, struct error *error)
+{
+    struct redis_store *redis = calloc(1, sizeof(*redis));
+    if (redis) {
+        redis->store = (struct store){false, submit, start_scan, persist, trouble, report, destroy};
+        redis->context.redis = *redis_options;
+        redis->context.options = *options;
+        redis->stop_task.run = stop;
+        if (start(redis))
+            return &redis->store;
+        destroy(&redis->store);
+    }
+    *error = error_no_memory;
+    return NULL;
+}

@@ -1,0 +1,176 @@
+#include "store/redis/scan.h"
+
+#include "base/arena.h"
+#include "store/redis/swap.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define PAGE_KEYS "256"
+#define MAX_SCANS 64
+#define MAX_ROUNDS 100 /* on one page */
+
+/* A key's value is read by a swap that guesses there is none. */
+struct candidate {
+    struct swap swap;
+    struct swap_item item;
+    struct scan *scan;
+    bool is_doomed;
+};
+
+struct scan {
+    struct nodes *nodes;
+    struct store_scan *job;
+    struct buffer pattern;
+    struct event wakeup;
+
+    bool is_covered[REDIS_SLOTS];
+    uint16_t slot; /* the first one of the primary being read */
+    const struct link *primary;
+    char cursor[24];
+    struct link_call call;
+
+    struct arena page;
+    struct swap *open; /* what the page's next round sends */
+    size_t unanswered;
+    unsigned rounds;
+    int64_t pause_us;
+};
+
+static void on_swapped(struct swap *swap)
+{
+    struct candidate *candidate = CONTAINER_OF(swap, struct candidate, swap);
+    struct scan *scan = candidate->scan;
+    struct store_scan *job = scan->job;
+    struct rl_bucket bucket = {0};
+    bool is_open = swap->outcome == SWAP_NOT_APPLIED;
+    if (swap->conflicted)
+        is_open = redis_value_read(&candidate->item.held, &bucket) == VALUE_BUCKET &&
+                  job->visitor(job->context, NULL, &bucket);
+    else if (swap->outcome == SWAP_FAILED)
+        job->job.fault = swap->fault;
+    else if (swap->outcome == SWAP_APPLIED)
+        job->forgotten += candidate->is_doomed;
+
+    candidate->is_doomed |= is_open && swap->conflicted;
+    if (is_open) {
+        swap->next_swap = scan->open;
+        scan->open = swap;
+        scan->pause_us = MAX(scan->pause_us, swap->pause_us);
+    }
+    struct timeval pause = timeval_of(scan->pause_us);
+    if (--scan->unanswered == 0)
+        evtimer_add(&scan->wakeup, &pause);
+}
+
+static bool add_candidate(struct scan *scan, struct text key)
+{
+    struct candidate *candidate = arena_allocate(&scan->page, sizeof(*candidate));
+    key.bytes = arena_copy(&scan->page, key);
+    if (!candidate || !key.bytes)
+        return false;
+    *candidate = (struct candidate){
+        .swap = {scan->open, &candidate->item, 1, nodes_slot(scan->nodes, key), on_swapped},
+        .item.key = key,
+        .scan = scan,
+    };
+    scan->open = &candidate->swap;
+    return true;
+}
+
+static void move_to_next_primary(struct scan *scan)
+{
+    const struct nodes *nodes = scan->nodes;
+    for (size_t slot = 0; slot < nodes->slot_count; slot++)
+        scan->is_covered[slot] |= nodes->owners[slot] == scan->primary;
+    while (scan->slot < nodes->slot_count && scan->is_covered[scan->slot])
+        scan->slot++;
+}
+
+/* The reply is [cursor, [key...]]. */
+static void on_page(struct link_call *call, const redisReply *reply)
+{
+    struct scan *scan = CONTAINER_OF(call, struct scan, call);
+    const char **fault = &scan->job->job.fault;
+    event_active(&scan->wakeup, 0, 0);
+    if (!reply || reply->elements != 2) {
+        *fault =
+            reply ? nodes_note_refusal(scan->nodes, scan->primary, reply_text(reply)) : FAULT_LOST;
+        return;
+    }
+    for (size_t i = 0; i < reply->element[1]->elements && !*fault; i++) {
+        if (!add_candidate(scan, reply_text(reply->element[1]->element[i])))
+            *fault = FAULT_NO_MEMORY;
+    }
+    snprintf(scan->cursor, sizeof(scan->cursor), "%s", reply_text(reply->element[0]).bytes);
+    if (strcmp(scan->cursor, "0") == 0)
+        move_to_next_primary(scan);
+}
+
+static bool ask_for_page(struct scan *scan)
+{
+    struct route route = nodes_route(scan->nodes, scan->slot);
+    if (!route.link) {
+        scan->job->job.fault = route.fault ? route.fault : FAULT_UNREACHABLE;
+        return false;
+    }
+    /* A cursor means nothing to another server. */
+    const char *cursor = route.link == scan->primary ? scan->cursor : "0";
+    scan->primary = route.link;
+    scan->rounds = 0;
+    arena_reset(&scan->page);
+    link_send(
+        route.link, &scan->call,
+        (const char *[]){"SCAN", cursor, "MATCH", scan->pattern.bytes, "COUNT", PAGE_KEYS, NULL});
+    return true;
+}
+
+static bool start_round(struct scan *scan)
+{
+    if (scan->rounds++ == MAX_ROUNDS) {
+        scan->job->job.fault = FAULT_SILENT;
+        return false;
+    }
+    struct swap *swaps = scan->open;
+    scan->open = NULL;
+    scan->pause_us = 0;
+    for (const struct swap *swap = swaps; swap; swap = swap->next_swap)
+        scan->unanswered++;
+    swaps_send(scan->nodes, swaps);
+    return true;
+}
+
+static void advance(evutil_socket_t unused, short events, void *argument)
+{
+    (void)unused, (void)events;
+    struct scan *scan = argument;
+    bool has_pages = scan->slot < MAX(scan->nodes->slot_count, 1);
+    if (!scan->job->job.fault && (scan->open ? start_round(scan) : has_pages && ask_for_page(scan)))
+        return;
+    wake(scan->job->job.waker);
+    scan->nodes->scan_count--;
+    buffer_finish(&scan->pattern);
+    arena_finish(&scan->page);
+    free(scan);
+}
+
+void redis_scan_start(struct nodes *nodes, struct store_scan *job)
+{
+    bool has_room = nodes->scan_count < MAX_SCANS;
+    struct scan *scan = has_room ? calloc(1, sizeof(*scan)) : NULL;
+    if (!scan) {
+        job->job.fault = has_room ? FAULT_NO_MEMORY : FAULT_TOO_MANY_SCANS;
+        wake(job->job.waker);
+        return;
+    }
+    nodes->scan_count++;
+    scan->nodes = nodes;
+    scan->job = job;
+    scan->call.answered = on_page;
+    redis_key_put_pattern(&scan->pattern, nodes->context->redis.prefix, job->space);
+    buffer_append(&scan->pattern, "", 1);
+    if (scan->pattern.failed)
+        job->job.fault = FAULT_NO_MEMORY;
+    evtimer_assign(&scan->wakeup, nodes->context->loop.base, advance, scan);
+    event_active(&scan->wakeup, 0, 0);
+}

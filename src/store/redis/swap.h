@@ -1,0 +1,41 @@
+/* Compare-and-set in Redis, by a script that knows nothing of buckets. */
+#pragma once
+
+#include "store/redis/nodes.h"
+
+/* Lua cannot unpack many more at once, and Redis serves nobody else while the script runs. */
+#define MAX_SWAP_ITEMS 512
+
+struct swap_item {
+    struct swap_item *next_item;
+    struct text key;
+    struct redis_value held; /* the guess; afterwards, what Redis holds */
+    struct redis_value next;
+    int64_t ttl_ms; /* 0 for no expiry */
+
+    unsigned conflicts; /* in a row; after a few, it marks the value to get its turn */
+};
+
+enum swap_outcome {
+    SWAP_APPLIED,
+    SWAP_NOT_APPLIED, /* Redis said so, or never saw it: it is safe to try again */
+    SWAP_FAILED,      /* it may have been applied */
+};
+
+/* Items of one slot, which are all set if every guess is right, and otherwise none. */
+struct swap {
+    struct swap *next_swap;
+    struct swap_item *items;
+    size_t item_count;
+    uint16_t slot;
+    /* May run before swaps_send returns, and must not send. */
+    void (*done)(struct swap *swap);
+
+    enum swap_outcome outcome;
+    bool conflicted;   /* why it was not applied: a guess was wrong */
+    int64_t pause_us;  /* before trying again */
+    const char *fault; /* why it failed */
+};
+
+/* Sends a list of swaps in as few commands as their slots allow. */
+void swaps_send(struct nodes *nodes, struct swap *swaps);

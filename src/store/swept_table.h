@@ -1,0 +1,18 @@
+/* A table within the memory bound, whose expired buckets are forgotten in the background. */
+#pragma once
+
+#include "core/ticker.h"
+#include "store/store.h"
+
+struct swept_table {
+    struct rl_table *table;
+    const struct store_options *options;
+    struct rl_ticker *sweeper;
+    size_t next_slice;
+};
+
+/* Borrows the options. Finish it even on failure. */
+bool swept_table_init(struct swept_table *swept, const struct store_options *options);
+void swept_table_finish(struct swept_table *swept);
+
+struct store_report swept_table_report(const struct swept_table *swept);
