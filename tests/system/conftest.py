@@ -1,12 +1,15 @@
 import itertools
+import uuid
+from contextlib import closing
 
 import pytest
-from harness import BINARY, Daemon, is_sanitized, write_config
+from harness import BINARY, PATIENCE, Daemon, is_sanitized, write_config
+from redis_servers import RedisCluster, RedisServer
 
 
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("any_store"):
-        metafunc.parametrize("store", ["memory"], indirect=True)
+        metafunc.parametrize("store", ["memory", "redis", "cluster"], indirect=True)
 
 
 def pytest_runtest_setup(item):
@@ -14,10 +17,27 @@ def pytest_runtest_setup(item):
         pytest.skip("a sanitizer would distort this test, or add nothing to it")
 
 
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    with closing(RedisServer(tmp_path_factory.mktemp("redis"))) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    with closing(RedisCluster(tmp_path_factory.mktemp("cluster"))) as cluster:
+        yield cluster
+
+
 @pytest.fixture
 def store(request):
     """The settings that choose the store under test: none for memory."""
-    return {}
+    kind = getattr(request, "param", "memory")
+    if kind == "memory":
+        return {}
+    server = request.getfixturevalue(f"shared_{kind}")
+    address = (server if kind == "redis" else server.nodes[0]).address
+    return {"store": {"redis": [address], "prefix": f"{uuid.uuid4()}:", "timeout": PATIENCE}}
 
 
 @pytest.fixture
@@ -42,6 +62,8 @@ def start(tmp_path, store):
         daemon = Daemon(command, path, store, **options)
         daemons.append(daemon)
         daemon.wait_until_ready()
+        if store:
+            daemon.wait_for_store()
         return daemon
 
     yield start_daemon

@@ -1,6 +1,7 @@
 """Starts the real binary and talks to it."""
 
 import http.client
+import itertools
 import json
 import os
 import re
@@ -9,6 +10,8 @@ import socket
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +22,9 @@ BINARY = BUILD / "ratelimitd"
 
 # Only a hung daemon takes this long, even on a busy machine and under a sanitizer.
 PATIENCE = 30
+
+_first_port = 10000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20)
+_ports = itertools.cycle(range(_first_port, _first_port + 1000))
 
 
 def is_sanitized():
@@ -48,15 +54,65 @@ def wait_until(condition, what="the condition", patience=PATIENCE):
 
 
 def free_port():
-    """For programs that cannot listen on port 0."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """For programs that cannot listen on port 0.
+
+    It lies below the range that the kernel picks from, and each test process has its own ports, so
+    nothing takes it before it is used.
+    """
+    for port in _ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def run(*arguments, **options):
     """Runs the binary to its end."""
     command = [BINARY, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+
+
+def in_parallel(work, count):
+    """The results of work(0) to work(count - 1), each on a thread of its own."""
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(work, range(count)))
+
+
+@contextmanager
+def in_background(step):
+    """Repeats `step` on another thread, and gives the growing list of its results."""
+    results = []
+    stopping = threading.Event()
+
+    def repeat():
+        while not stopping.is_set():
+            results.append(step())
+
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(repeat)
+        try:
+            yield results
+        finally:
+            stopping.set()
+        outcome.result()
+
+
+def read_to_end(connection):
+    return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+def policies(**limits):
+    """A configuration from name=(capacity, refill[, period])."""
+    names = ("capacity", "refill", "period")
+    return {"policies": {name: dict(zip(names, limit)) for name, limit in limits.items()}}
+
+
+def make_certificate(directory, name="localhost"):
+    """A self-signed one, as the "tls" setting."""
+    certificate, key = directory / f"{name}.pem", directory / f"{name}.key"
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()
+    names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
+    files = ["-out", certificate, "-keyout", key]
+    subprocess.run([*request, *names, *files], check=True, capture_output=True)
+    return {"certificate_file": str(certificate), "key_file": str(key)}
 
 
 class Reply(NamedTuple):
@@ -146,6 +202,9 @@ class Daemon:
                 self.url = f"http://{name}"
                 break
 
+    def wait_for_store(self):
+        wait_until(lambda: self.get("/readyz").status == 200, "the store")
+
     def connect(self):
         connection = socket.create_connection(self.address, timeout=PATIENCE)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -153,6 +212,17 @@ class Daemon:
 
     def lines(self):
         return Lines(self.connect())
+
+    def exchange(self, data):
+        """Sends raw bytes, half-closes, and returns all that comes back."""
+        with self.connect() as connection:
+            connection.sendall(data)
+            connection.shutdown(socket.SHUT_WR)
+            return read_to_end(connection)
+
+    def resident_bytes(self):
+        pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGESIZE")
 
     def request(self, method, path, body=None, headers=None):
         connection = http.client.HTTPConnection(*self.address, timeout=PATIENCE)
@@ -172,6 +242,12 @@ class Daemon:
     def call(self, operation, **fields):
         """The JSON reply to one operation."""
         return self.post(operation, fields).json
+
+    def allows(self, user, **fields):
+        return self.call("check", user=user, **fields)["allowed"]
+
+    def counted(self, name):
+        return self.metrics()[f"ratelimitd_{name}_total"]
 
     def metrics(self, headers=None):
         """Each sample's value, by its name and labels as written."""
