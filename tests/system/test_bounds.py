@@ -1,0 +1,147 @@
+"""Input past a bound is refused, while other callers are served."""
+
+import resource
+import socket
+from contextlib import ExitStack, suppress
+
+import pytest
+from harness import encode, is_sanitized, policies, read_to_end, wait_until
+
+MIB = 2**20
+
+
+@pytest.fixture
+def capped(start):
+    """A daemon with little memory and few descriptors. A sanitizer needs more address space."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (80, 80))
+        if not is_sanitized():
+            resource.setrlimit(resource.RLIMIT_DATA, (512 * MIB, 512 * MIB))
+
+    daemon = start("--workers", 2, preexec_fn=cap)
+    with daemon.lines() as bystander:
+        yield daemon
+        assert bystander.ask({"user": "bystander"})["allowed"]
+
+
+def head(path, length):
+    return b"POST /v1/%s HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % (path, length)
+
+
+def test_headers_over_32_kib(capped):
+    assert capped.get("/healthz", {"Cookie": "x" * 32_000}).status == 200
+    assert capped.get("/healthz", {"Cookie": "x" * 33_000}).status == 431
+
+
+@pytest.mark.parametrize("path, bound", [(b"check", 8 * MIB), (b"replay", 64 * MIB)])
+def test_a_large_body_is_refused_before_it_is_sent(capped, path, bound):
+    with capped.connect() as connection:
+        connection.sendall(head(path, bound + 1))
+        assert read_to_end(connection).startswith(b"HTTP/1.1 413")
+
+
+def test_a_body_at_its_bound_is_served(capped):
+    assert capped.post("check", b'{"user":"u"}'.ljust(8 * MIB)).status == 200
+    replay = b'{"capacity":1,"refill":0,"events":[["u",0,1]]}'.ljust(64 * MIB)
+    assert capped.post("replay", replay).json == {"results": [True]}
+
+
+def test_endless_chunks_are_refused(capped):
+    chunks = (b"10000\r\n" + b" " * 0x10000 + b"\r\n") * 130
+    reply = capped.exchange(
+        b"POST /v1/check HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks
+    )
+    assert reply.startswith(b"HTTP/1.1 413")
+
+
+def test_a_long_line_gets_one_error_and_the_next_is_served(capped):
+    with capped.lines() as lines:
+        lines.send(b"{" + b" " * (9 * MIB), {"user": "u"})
+        assert lines.receive()["error"]["code"] == "too_large"
+        assert lines.receive()["allowed"]
+
+
+def test_a_body_of_tiny_values_builds_no_huge_tree(capped):
+    assert capped.post("check", b"[" + b"0," * (3 * MIB) + b"0]").status == 413
+
+
+def test_a_huge_redis_command_is_refused(capped):
+    assert capped.exchange(b"*2\r\n$4\r\nECHO\r\n$9000000\r\n").startswith(b"-ERR")
+
+
+def test_new_connections_wait_when_descriptors_run_out(capped):
+    with capped.lines() as early, ExitStack() as crowd:
+        early.ask({"user": "u"})
+        for _ in range(100):
+            crowd.enter_context(capped.connect())
+        capped.wait_for_log("new connections must wait")
+        assert early.ask({"user": "u"})["allowed"]
+        with capped.lines() as late:
+            late.send({"user": "v"})
+            crowd.close()
+            assert late.receive()["allowed"]
+    assert capped.counted("accept_pauses") > 0
+
+
+def test_a_client_that_never_reads_is_paused_and_loses_nothing(start):
+    daemon = start("--capacity", 10**9, "--refill", 0)
+    line, sent = encode({"user": "u"}) + b"\n", 0
+    with daemon.connect() as connection:
+        connection.setblocking(False)
+        while not daemon.counted("read_pauses"):
+            with suppress(BlockingIOError):
+                sent += connection.send((line * 20_000)[sent % len(line) :])
+        assert daemon.metrics()["ratelimitd_buffered_bytes"] < 5 * MIB
+        connection.setblocking(True)
+        connection.shutdown(socket.SHUT_WR)
+        assert read_to_end(connection).count(b"\n") == -(-sent // len(line))
+
+
+@pytest.mark.release_only
+def test_unfinished_requests_are_bounded_together(capped):
+    with ExitStack() as stack:
+        for _ in range(36):
+            connection = stack.enter_context(capped.connect())
+            with suppress(ConnectionError):
+                connection.sendall(head(b"check", 8 * MIB) + b" " * (8 * MIB - 1))
+        wait_until(lambda: capped.metrics()['ratelimitd_errors_total{code="overloaded"}'])
+        assert capped.allows("u")
+    wait_until(lambda: capped.metrics()["ratelimitd_buffered_bytes"] == 0)
+
+
+@pytest.mark.release_only
+def test_a_request_that_never_ends_times_out(capped):
+    with capped.connect() as connection:
+        connection.sendall(head(b"check", 20) + b"{")
+        assert read_to_end(connection).startswith(b"HTTP/1.1 408")
+
+
+def flood(daemon, count, **fields):
+    with daemon.lines() as lines:
+        arrays = [[{"user": n} | fields for n in range(k, k + 1000)] for k in range(0, count, 1000)]
+        return [reply for array in arrays for reply in lines.ask(array)]
+
+
+def test_a_full_table_forgives_nobody(start):
+    daemon = start(config=policies(default=(1, 1, "1h")) | {"max_memory_mb": 1})
+    assert daemon.allows("A")
+    assert flood(daemon, 30_000)[-1]["error"]["code"] == "table_full"
+    assert not daemon.allows("A")
+    metrics = daemon.metrics()
+    assert metrics['ratelimitd_errors_total{code="table_full"}'] > 0
+    assert 0.9 * MIB < metrics["ratelimitd_memory_bytes"] < 1.05 * MIB
+
+
+def test_full_buckets_make_room_at_the_bound(start):
+    daemon = start(config=policies(default=(1, 10**6)) | {"max_memory_mb": 1})
+    assert all(reply.get("allowed") for reply in flood(daemon, 40_000))
+
+
+@pytest.mark.release_only
+def test_forgetting_gives_memory_back(start):
+    daemon = start("--refill", 0, "--workers", 1)
+    flood(daemon, 200_000)
+    full = daemon.resident_bytes()
+    assert daemon.call("reset", policy="default") == {"removed": 200_000}
+    assert daemon.resident_bytes() < full - 8 * MIB

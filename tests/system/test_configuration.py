@@ -1,0 +1,116 @@
+"""Flags, the file and reloading it."""
+
+import json
+
+import pytest
+from harness import ROOT, in_background, policies, run, wait_until
+
+LIMIT = {"capacity": 5, "refill": 1}
+MISTAKES = [
+    ('{\n"workers": 2\n"listen": []}', "line 3"),
+    ({"worker": 2}, 'unknown field "worker"'),
+    ('{"workers":1,"workers":2}', 'repeated field "workers"'),
+    ({"workers": 0}, "workers must be a whole number from 1 to 256"),
+    ({"listen": ["8429"]}, 'listen: "8429" is not an address'),
+    ({"listen": ["0.0.0.0:8429"]}, "beyond loopback"),
+    ({"listen": ["tls:127.0.0.1:8429"]}, "certificate_file"),
+    ({"policies": {}}, "at least one policy"),
+    ({"policies": {"a b": LIMIT}}, "policies.a b: a name must be"),
+    ({"policies": {"a": {"capacity": 5}}}, "policies.a: refill is missing"),
+    ({"policies": {"a": LIMIT | {"period": "1w"}}}, "policies.a: period must be"),
+    ({"policies": {"a": LIMIT | {"shadow": "yes"}}}, "shadow must be true or false"),
+    ({"policies": {"a": LIMIT | {"overrides": {"u": {}}}}}, 'overrides."u": capacity'),
+    ({"policies": {"a": LIMIT | {"period": 60, "overrides": {"u": LIMIT}}}}, "does not inherit"),
+    ({"gates": {"g": {"limits": [{"policy": "x", "key": "global"}]}}}, "gates.g: limits[0]"),
+    ({"gates": {"g": {"limits": [{"key": "ip"}]}}}, 'key must be "address"'),
+    ({"trusted_proxies": ["10.0.0.0/33"]}, "trusted_proxies[0]"),
+    ({"auth": {"client_token_file": "absent"}}, "No such file"),
+    ({"store": {"redis": []}}, "store: redis must list"),
+    ({"store": {"redis": ["localhost"], "prefix": "{a}"}}, "prefix"),
+    ({"store": {"redis": ["localhost"]}, "state_dir": "state"}, "state_dir cannot"),
+]
+
+
+def test_a_mistake_is_reported_with_its_place(tmp_path):
+    path = tmp_path / "ratelimitd.json"
+    for config, words in MISTAKES:
+        path.write_text(config if isinstance(config, str) else json.dumps(config))
+        result = run("--config", path, "--check-config")
+        assert result.returncode == 1 and words in result.stderr, config
+        assert str(tmp_path) in result.stderr or "listen" in config, config
+
+
+@pytest.mark.parametrize(
+    "flags, status, words",
+    [
+        (["--capcity", 5], 2, "unknown option --capcity"),
+        (["--capacity"], 2, "needs a value"),
+        (["--capacity", "5x"], 1, "--capacity: capacity must be"),
+        (["--config", "/absent"], 1, "cannot read /absent"),
+        (["replay"], 2, "one file"),
+    ],
+)
+def test_a_bad_flag_is_named(flags, status, words):
+    result = run(*flags)
+    assert result.returncode == status and words in result.stderr
+
+
+def test_the_shipped_files_are_valid():
+    for name in ("ratelimitd.json", "proxies/ratelimitd.json"):
+        assert run("--config", ROOT / "config" / name, "--check-config").returncode == 0
+
+
+def test_flags_win_over_the_file(start):
+    daemon = start("--capacity", 9, config=policies(default=(5, 2, "1m")))
+    reply = daemon.call("peek", user="u")
+    assert (reply["capacity"], reply["refill"], reply["period"]) == (9, 2, 60)
+
+
+def test_a_file_reads_the_same_from_any_editor(start):
+    text = (
+        '\ufeff// Für Zoë\r\n{\r\n\t"policies": {"default": {"capacity": 5, "refill": 1, // "x\r\n'
+        '\t\t"overrides": {"Zoë//a": {"capacity": 7, "refill": 1}}}}\r\n} // end'
+    )
+    assert start(config=text).call("peek", user="Zoë//a")["capacity"] == 7
+
+
+def test_100000_overrides_all_apply(start):
+    config = policies(default=(5, 1))
+    overrides = {f"u{n}": {"capacity": n + 1, "refill": 1} for n in range(100_000)}
+    config["policies"]["default"]["overrides"] = overrides
+    replies = start(config=config).post("check", [{"user": f"u{n * 101}"} for n in range(1000)])
+    expected = [n * 101 + 1 if n * 101 < 100_000 else 5 for n in range(1000)]
+    assert [reply["capacity"] for reply in replies.json] == expected
+
+
+def test_a_bad_reload_keeps_the_old_file(start):
+    daemon = start(config=policies(default=(7, 1)))
+    assert "policies.default: capacity" in daemon.reload(policies(default=(0, 1)))
+    assert daemon.call("peek", user="u")["capacity"] == 7
+    assert daemon.counted("reload_failures") == 1
+
+
+def test_a_reload_says_what_needs_a_restart(start):
+    daemon = start(config={"workers": 1})
+    daemon.reload({"workers": 2})
+    assert [line for line in daemon.log if "restart" in line] == [
+        "ratelimitd: warning: the change to workers needs a restart"
+    ]
+
+
+@pytest.mark.concurrent
+@pytest.mark.any_store
+def test_reloads_under_load_lose_no_request_and_forgive_no_token(start):
+    daemon = start("--workers", 3, config=policies(default=(10**9, 0)))
+    with daemon.lines() as lines:
+        with in_background(lambda: lines.ask_all([{"user": "u"}] * 50)) as batches:
+            for n in range(10):
+                wait_until(lambda: len(batches) > n)
+                assert "reloaded" in daemon.reload(policies(default=(10**9 + n % 2, 0)))
+    assert all(reply["allowed"] for batch in batches for reply in batch)
+    assert daemon.call("peek", user="u")["count"] == 50 * len(batches)
+
+
+def test_a_taken_port_is_reported(daemon):
+    result = run("--listen", daemon.listeners[0])
+    assert result.returncode == 1 and "Address already in use" in result.stderr

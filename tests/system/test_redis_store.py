@@ -1,0 +1,350 @@
+"""Several daemons on one Redis or one Cluster, and what happens when it fails."""
+
+import time
+from contextlib import ExitStack, closing
+
+import pytest
+from conda import conda_program
+from harness import (
+    PATIENCE,
+    free_port,
+    in_background,
+    in_parallel,
+    make_certificate,
+    policies,
+    wait_until,
+)
+from redis_servers import RedisCluster, RedisServer
+
+KEY = b"ratelimitd:{u}:default"
+CAPACITY = 10_000
+
+
+@pytest.fixture
+def serve(tmp_path):
+    with ExitStack() as stack:
+        yield lambda *options, **more: stack.enter_context(
+            closing(RedisServer(tmp_path / f"redis-{free_port()}", *options, **more))
+        )
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with closing(RedisCluster(tmp_path / "cluster")) as made:
+        yield made
+
+
+@pytest.fixture
+def front(start):
+    """front(*addresses, limit, ready, **store_settings) gives a daemon in front of Redis."""
+
+    def start_front(*addresses, limit=(CAPACITY, 0), ready=True, **settings):
+        store = {"redis": addresses, "timeout": PATIENCE} | settings
+        daemon = start(config=policies(default=limit, org=(CAPACITY, 0)) | {"store": store})
+        if ready:
+            daemon.wait_for_store()
+        return daemon
+
+    return start_front
+
+
+def outcomes(daemon, requests, in_flight=25):
+    with daemon.lines() as lines:
+        replies = lines.ask_all(requests, in_flight)
+    return [reply["error"]["code"] if "error" in reply else reply["allowed"] for reply in replies]
+
+
+def race(daemons, requests):
+    lists = in_parallel(lambda n: outcomes(daemons[n % len(daemons)], requests), 2 * len(daemons))
+    return [outcome for each in lists for outcome in each]
+
+
+def spent(daemon, user="u", **fields):
+    return daemon.call("peek", user=user, **fields)["count"]
+
+
+def assert_unavailable(daemon, words):
+    reply = daemon.post("check", {"user": "u"})
+    assert (reply.status, reply.error["code"]) == (503, "store_unavailable")
+    assert words in reply.error["message"]
+
+
+@pytest.mark.concurrent
+@pytest.mark.parametrize("program", ["redis-server", "valkey-server"])
+def test_three_daemons_grant_exactly_the_capacity(serve, front, program):
+    server = serve(
+        program=program if program == "redis-server" else conda_program(program, program)
+    )
+    results = race([front(server.address) for _ in range(3)], [{"user": "u"}] * 2000)
+    assert (results.count(True), results.count(False)) == (CAPACITY, 2000)
+
+
+@pytest.mark.concurrent
+def test_three_daemons_grant_exactly_the_capacity_while_the_slot_moves(cluster, front):
+    daemons = [front(node.address) for node in cluster.nodes]
+    slot = cluster.nodes[0].cluster("KEYSLOT", KEY)
+    source = cluster.owner(slot)
+    target = next(node for node in cluster.nodes if node is not source)
+    with in_background(lambda: race(daemons, [{"user": "u"}] * 25)) as rounds:
+
+        def await_a_round():
+            seen = len(rounds)
+            wait_until(lambda: len(rounds) > seen + 1)
+
+        cluster.move_slot(slot, source, target, midway=await_a_round)
+        wait_until(lambda: False in rounds[-1])
+    results = [outcome for each in rounds for outcome in each]
+    assert results.count(True) == CAPACITY and set(results) == {True, False}
+    errors = source.client.info("errorstats")
+    assert "errorstat_ASK" in errors and "errorstat_MOVED" in errors
+
+
+def test_a_cluster_failover_is_followed(cluster, front):
+    daemon = front(cluster.nodes[0].address, timeout=1)
+    primary = cluster.owner(cluster.nodes[0].cluster("KEYSLOT", KEY))
+    replica = cluster.add_node()
+    wait_until(lambda: primary.port in [each[2][1] for each in replica.cluster("SLOTS")])
+    replica.cluster("REPLICATE", primary.id)
+    wait_until(lambda: daemon.call("check", user="u", tokens=7).get("allowed"))
+    wait_until(lambda: replica.client.dbsize() == 1, "the bucket to be replicated")
+    before = spent(daemon)
+
+    with in_background(lambda: outcomes(daemon, [{"user": "other"}])):
+        primary.kill()
+        wait_until(lambda: daemon.get("/readyz").status == 503)
+        replica.cluster("FAILOVER", "TAKEOVER")
+        reply = wait_until(lambda: daemon.call("peek", user="u").get("count"), "the new primary")
+    assert reply == before
+
+
+@pytest.mark.concurrent
+def test_all_across_slots_never_grants_too_much(shared_cluster, front, tmp_path):
+    daemons = [
+        front(shared_cluster.nodes[0].address, limit=(40, 0), prefix=f"{tmp_path}:")
+        for _ in range(3)
+    ]
+    org = {"user": "acme", "policy": "org"}
+    requests = [{"all": [{"user": f"u{n % 10}"}, org]} for n in range(200)]
+    results = race(daemons, requests)
+    by_user = [results[n::10].count(True) for n in range(10)]
+    assert all(0 < by_user[n] <= spent(daemons[0], f"u{n}") <= 40 for n in range(10))
+    assert sum(by_user) <= spent(daemons[0], **org)
+
+
+def test_a_partial_take_across_slots_is_undone(shared_cluster, front, tmp_path):
+    address = shared_cluster.nodes[0].address
+    first, second = (front(address, limit=(1, 0), prefix=f"{tmp_path}:") for _ in range(2))
+    assert first.allows("u")
+    org = {"user": "acme", "policy": "org"}
+    assert not second.call("check", all=[{"user": "u"}, org])["allowed"]
+    assert spent(first, **org) == 0
+
+
+def test_a_right_guess_takes_one_commit(server, front):
+    daemon, other = front(server.address), front(server.address)
+    for _ in range(5):
+        daemon.allows("u")
+    assert (daemon.counted("store_commits"), daemon.counted("store_conflicts")) == (5, 0)
+    assert other.call("check", user="u")["remaining"] == CAPACITY - 6
+    assert (other.counted("store_commits"), other.counted("store_conflicts")) == (2, 1)
+
+
+def test_waiting_requests_share_a_commit(server, front):
+    daemon = front(server.address)
+    assert len(daemon.post("check", [{"user": "u"}] * 1000).json) == 1000
+    assert daemon.counted("store_commits") == 1
+
+
+def test_a_denial_is_confirmed_by_redis(server, front):
+    daemon = front(server.address, limit=(1, 0))
+    assert daemon.allows("u") and not daemon.allows("u")
+    server.client.delete(KEY)
+    assert daemon.allows("u")
+
+
+def test_a_marked_value_is_still_the_bucket(server, front):
+    daemon = front(server.address)
+    daemon.allows("u", tokens=3)
+    server.client.append(KEY, b"\x01\xff")
+    assert spent(daemon) == 3
+    assert not server.client.get(KEY).endswith(b"\xff")
+
+
+def test_the_first_value_format_still_opens(server, front):
+    server.client.set(KEY, bytes.fromhex("b1 00 904e 00 00 c0843d 07 00 00 00"))
+    assert spent(front(server.address)) == 7
+
+
+def test_keys_expire_as_buckets_are_forgotten(server, front):
+    daemon = front(server.address, limit=(500, 1))
+    daemon.allows("u", tokens=100)
+    daemon.allows("stamped", tokens=100, timestamp=0)
+    daemon.allows("u", policy="org")
+    daemon.call("resize", user="sized", capacity=3)
+    assert 160 - PATIENCE < server.client.ttl(KEY) <= 160
+    assert 3760 - PATIENCE < server.client.ttl("ratelimitd:{stamped}:default") <= 3761
+    assert server.client.ttl("ratelimitd:{u}:org") == -1
+    assert server.client.ttl("ratelimitd:{sized}:default") == -1
+
+
+@pytest.mark.parametrize("value", [b"", b"?", b"text", b"\xb1\x00", b"\xb1" * 5000, ["a list"]])
+def test_a_foreign_value_fails_only_its_own_requests(server, front, value):
+    daemon = front(server.address)
+    server.client.rpush(KEY, *value) if isinstance(value, list) else server.client.set(KEY, value)
+    before = server.client.dump(KEY)
+    requests = [{"user": "v"}, {"all": [{"user": "v"}, {"user": "u"}]}, {"user": "v"}]
+    assert outcomes(daemon, requests) == [True, "store_unavailable", True]
+    assert_unavailable(daemon, "not a bucket")
+    assert spent(daemon, "v") == 2
+    assert daemon.call("reset", policy="default") == {"removed": 1}
+    assert server.client.dump(KEY) == before
+    server.client.delete(KEY)
+    assert daemon.allows("u")
+
+
+def test_reset_stays_inside_its_prefix(server, front):
+    starred, plain = front(server.address, prefix="a*[?]"), front(server.address, prefix="ab?")
+    for daemon in (starred, plain):
+        outcomes(daemon, [{"user": n} for n in range(1500)], in_flight=500)
+    assert starred.call("reset", policy="default") == {"removed": 1500}
+    assert server.client.dbsize() == 1500 and spent(plain, 7) == 1
+    assert "cmdstat_keys" not in server.client.info("commandstats")
+
+
+def test_flushed_scripts_lose_no_request(server, front):
+    daemon = front(server.address)
+    daemon.allows("warm")
+    server.client.script_flush()
+    with in_background(server.client.script_flush):
+        assert outcomes(daemon, [{"user": "u"}] * 1000, in_flight=5) == [True] * 1000
+    assert spent(daemon) == 1000 and daemon.counted("store_redirects") > 0
+
+
+@pytest.mark.concurrent
+@pytest.mark.parametrize("harm, cure", [("freeze", "thaw"), ("kill", "start")])
+def test_an_outage_under_load_grants_nothing_unpaid(serve, front, harm, cure):
+    server = serve("--appendonly", "yes", "--appendfsync", "no")
+    daemon = front(server.address, limit=(10**9, 0), timeout="100ms")
+    with in_background(lambda: outcomes(daemon, [{"user": "u"}] * 20)) as batches:
+        wait_until(lambda: any(True in batch for batch in batches))
+        getattr(server, harm)()
+        assert_unavailable(daemon, "Redis")
+        wait_until(lambda: daemon.get("/readyz").status == 503)
+        assert daemon.get("/healthz").status == 200
+        assert daemon.metrics()["ratelimitd_store_up"] == 0
+        getattr(server, cure)()
+        wait_until(lambda: True in batches[-1], "the store to come back")
+    results = [outcome for batch in batches for outcome in batch]
+    total = wait_until(lambda: daemon.call("peek", user="u").get("count"))
+    assert results.count(True) <= total <= len(results) + 1
+    assert set(results) == {True, "store_unavailable"}
+
+
+def test_a_reply_past_its_deadline_grants_nothing_and_is_not_sent_again(server, front):
+    daemon = front(server.address, timeout="500ms")
+    server.freeze()
+    assert_unavailable(daemon, "in time")
+    server.thaw()
+    daemon.wait_for_store()
+    assert spent(daemon) <= 1
+    assert daemon.counted("store_timeouts") <= 1
+
+
+def test_the_queue_is_bounded(server, front):
+    daemon = front(server.address)
+    server.freeze()
+    body = [{"all": [{"user": "u"}] * 16}] * 1000
+    with ExitStack() as stack:
+        for _ in range(6):
+            stack.enter_context(daemon.lines()).send(body)
+        wait_until(lambda: daemon.counted("store_queue_refusals") == 1)
+        server.thaw()
+
+
+def test_a_daemon_killed_mid_commit_leaves_whole_buckets(server, front):
+    victim, survivor = front(server.address), front(server.address)
+    both = {"all": [{"user": "u"}, {"user": "v"}]}
+    with victim.lines() as lines:
+        lines.send(*[both] * 5000)
+        granted = sum(lines.receive()["allowed"] for _ in range(100))
+        victim.kill()
+    wait_until(lambda: len(server.client.client_list()) == 2, "Redis to drop the victim")
+    assert granted <= spent(survivor, "u") == spent(survivor, "v")
+
+
+def test_it_starts_before_redis_does(server, front):
+    server.kill()
+    daemon = front(server.address, ready=False)
+    assert_unavailable(daemon, "cannot be reached")
+    assert daemon.post("reset", {"policy": "default"}).status == 503
+    server.start()
+    daemon.wait_for_store()
+    assert daemon.allows("u")
+    assert sum("cannot use Redis" in line for line in daemon.log) == 1
+
+
+def test_a_password_and_an_acl_user(serve, front, tmp_path):
+    server = serve(password="for-admins")
+    commands = "+evalsha +eval +script|load +mget +exists +set +psetex +del +append +scan +info"
+    server.client.execute_command("ACL SETUSER limiter on >for-us ~ratelimitd:*", *commands.split())
+    for name in ("for-admins", "for-us", "mistaken"):
+        (tmp_path / name).write_text(name + "\r\n")
+    assert front(server.address, password_file="for-admins").allows("u")
+    daemon = front(server.address, username="limiter", password_file="for-us")
+    assert daemon.allows("u") and daemon.call("reset", policy="default") == {"removed": 1}
+
+    refused = front(server.address, password_file="mistaken", ready=False)
+    refused.wait_for_log("WRONGPASS")
+    assert_unavailable(refused, "cannot be reached")
+    assert "mistaken" not in "".join(refused.log)
+
+
+def test_tls_checks_the_servers_name(serve, front, tmp_path):
+    files, port = make_certificate(tmp_path), free_port()
+    certificate, key = files.values()
+    options = ["--tls-cert-file", certificate, "--tls-key-file", key]
+    serve("--tls-port", port, "--tls-ca-cert-file", certificate, *options)
+    tls = files | {"ca_file": certificate}
+    daemon = front(f"localhost:{port}", tls=tls)
+    assert outcomes(daemon, [{"user": n} for n in range(3000)], in_flight=1000) == [True] * 3000
+    front(f"127.0.0.1:{port}", tls=tls, ready=False).wait_for_log("mismatch")
+    front(f"localhost:{port}", tls=True, ready=False).wait_for_log("self.signed")
+
+
+def test_an_eviction_policy_is_warned_of(serve, front):
+    risky = serve("--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
+    front(risky.address).wait_for_log("may evict")
+    daemon = front(serve("--maxmemory", "100mb").address)
+    assert daemon.allows("u") and "evict" not in "".join(daemon.log)
+
+
+def test_a_full_redis_refuses_and_says_why(server, front):
+    daemon = front(server.address)
+    server.client.config_set("maxmemory", 1)
+    assert_unavailable(daemon, "refused")
+    daemon.wait_for_log("OOM")
+
+
+def test_a_replica_and_separate_servers_are_not_used(serve, server, front):
+    other = serve()
+    pair = front(server.address, other.address, ready=False)
+    wait_until(lambda: "not a Cluster" in pair.get("/readyz").error["message"])
+    assert_unavailable(pair, "not a Cluster")
+
+    daemon = front(other.address)
+    other.client.replicaof("127.0.0.1", server.port)
+    daemon.wait_for_log("not a primary")
+
+
+def test_clocks_that_differ_make_no_tokens(server, front):
+    daemons = [front(server.address, limit=(5, 1)) for _ in range(2)]
+    now = int(time.time())
+    granted = [
+        daemons[n % 2].allows("u", timestamp=now - 100 + n // 2 - 30 * (n % 2)) for n in range(100)
+    ]
+    assert sum(granted) == 5 + 49

@@ -1,0 +1,71 @@
+"""The status page, in headless Chromium."""
+
+import os
+import shutil
+
+import pytest
+from harness import policies, wait_until
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+
+HOSTILE = "<img src=x onerror=\"document.title='hacked'\">"
+FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+    --disable-component-update --disable-sync --no-proxy-server --window-size=1200,900"""
+
+pytestmark = pytest.mark.release_only
+
+
+def open_browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in FLAGS.split() + ["--no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with open_browser() as driver:
+        yield driver
+
+
+def text_of(browser, selector):
+    return browser.execute_script(
+        "return document.querySelector(arguments[0])?.innerText", selector
+    )
+
+
+def click(browser, selector):
+    browser.execute_script("document.querySelector(arguments[0]).click()", selector)
+
+
+def test_someone_on_call_finds_explains_and_refills_a_user(start, browser):
+    daemon = start(config=policies(login=(5, 0)))
+    browser.get(daemon.url)
+
+    def is_plotted():
+        daemon.post("check", [{"user": HOSTILE, "policy": "login"}] * 9)
+        return text_of(browser, ".legend .denied b") not in (None, "", "0")
+
+    wait_until(is_plotted)
+    wait_until(lambda: text_of(browser, "#top .name") == HOSTILE)
+    click(browser, "#top .name")
+    wait_until(lambda: (text_of(browser, ".balance") or "").startswith("0 of 5"))
+    click(browser, "#explanation button")
+    wait_until(lambda: daemon.call("peek", user=HOSTILE, policy="login")["remaining"] == 5)
+    assert browser.title == "ratelimitd" and not browser.find_elements("tag name", "img")
+    assert browser.get_log("browser") == []
+
+
+def test_the_page_asks_for_a_token(start, browser, tmp_path):
+    (tmp_path / "admin").write_text("secret")
+    daemon = start("--admin-token-file", tmp_path / "admin")
+    browser.get(daemon.url)
+    field = browser.find_element("id", "token")
+    wait_until(field.is_displayed)
+    field.send_keys("secret\n")
+    wait_until(browser.find_element("id", "users").is_displayed)
+    assert "secret" not in browser.current_url
+    browser.get("about:blank")
+    browser.get_log("browser")
