@@ -33,7 +33,8 @@ endif
 
 subdir('src')
 
-executable('ratelimitd', 'src/main.c', dependencies: internals, pie: true, install: true)
+main = files('src/main.c')
+executable('ratelimitd', main, dependencies: internals, pie: true, install: true)
 
 install_subdir('include/ratelimit', install_dir: get_option('includedir'))
 import('pkgconfig').generate(
@@ -45,9 +46,5 @@ subdir('config')
 subdir('systemd')
 subdir('docs/man')
 subdir('tests/bench')
-if cmocka.found()
-  subdir('tests/unit')
-endif
-if get_option('fuzz')
-  subdir('tests/fuzz')
-endif
+subdir('tests/unit')
+subdir('tests/fuzz')

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import latency, replay, scenarios, state
+from . import latency, library, replay, scenarios, state
 from .lab import BenchError, Lab
 from .report import Table
 
@@ -28,6 +28,7 @@ SECTIONS: dict[str, Sequence[Callable[[Lab], Table]]] = {
     "store": [scenarios.STORE],
     "inputs": scenarios.INPUTS,
     "latency": [latency.measure_in_memory, latency.measure_saving],
+    "library": [library.measure],
 }
 
 

@@ -12,3 +12,4 @@ executable(
 )
 
 executable('bench-floor', 'floor.c', build_by_default: false)
+executable('bench-library', 'library.c', dependencies: ratelimit_dep, build_by_default: false)

@@ -1,0 +1,40 @@
+rig = files('rig.c')
+
+# For the system tests: the daemon, with an allocator that fails on request.
+executable(
+  'ratelimitd-failing',
+  main,
+  'failing_allocator.c',
+  dependencies: internals,
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap64',
+  build_by_default: false,
+)
+
+if not cmocka.found()
+  subdir_done()
+endif
+
+test(
+  'library',
+  executable(
+    'test-library',
+    'test_library.c',
+    dependencies: [ratelimit_dep, cmocka, threads],
+    build_by_default: false,
+  ),
+  verbose: true,
+)
+test(
+  'internals',
+  executable(
+    'test-internals',
+    rig,
+    'internals.c',
+    'test_deadlines.c',
+    'test_session.c',
+    'test_storage.c',
+    dependencies: [internals, cmocka],
+    build_by_default: false,
+  ),
+  verbose: true,
+)

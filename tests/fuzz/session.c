@@ -1,0 +1,22 @@
+/* A connection's bytes. Its first ones choose HTTP, JSON lines or the Redis protocol. */
+#include "rig.h"
+
+#include <stdlib.h>
+
+static const char config[] =
+    "{\"policies\":{\"default\":{\"capacity\":5,\"refill\":0.5,"
+    "                            \"overrides\":{\"vip\":{\"capacity\":9,\"refill\":0}}},"
+    "               \"shadow\":{\"capacity\":1,\"refill\":1e15,\"shadow\":true}},"
+    " \"trusted_proxies\":[\"10.0.0.0/8\"],"
+    " \"gates\":{\"g\":{\"limits\":[{\"key\":\"header:K\"},{\"key\":\"credential:C\"}]}}}";
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct text bytes = {(const char *)data, size};
+    size_t step = size % 2 ? size : size % 61 + 1;
+    struct buffer replies = rig_converse(config, bytes, step, step);
+    if (replies.failed)
+        abort();
+    buffer_finish(&replies);
+    return 0;
+}

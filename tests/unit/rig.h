@@ -1,0 +1,41 @@
+/* The daemon without its sockets, on a clock that stands still. The fuzzers use it too. */
+#pragma once
+
+#include "daemon/config.h"
+#include "protocol/session.h"
+
+struct rig {
+    struct clock clock;
+    struct counters counters;
+    struct config config;
+    struct api api;
+    struct sessions sessions;
+    struct loop loop;
+};
+
+/* One connection. */
+struct caller {
+    struct rig *rig;
+    struct channel channel;
+    void *session;
+    enum turn turn;
+    struct task task;
+    struct buffer input;
+    struct buffer output;
+};
+
+/* Returns false if the configuration is refused. Finish it either way. */
+bool rig_configure(struct config *config, struct text text);
+
+void rig_init(struct rig *rig, const char *config_text);
+void rig_finish(struct rig *rig);
+
+void caller_open(struct caller *caller, struct rig *rig);
+/* Returns once the session waits, wants more, or has closed. */
+void caller_send(struct caller *caller, struct text bytes);
+/* Runs the loop until the session waits no longer. */
+void caller_wait(struct caller *caller);
+void caller_close(struct caller *caller);
+
+/* All that a fresh daemon answers to `bytes`, sent as `first` bytes and then `step` at a time. */
+struct buffer rig_converse(const char *config_text, struct text bytes, size_t first, size_t step);
