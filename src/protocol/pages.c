@@ -21,13 +21,13 @@ static const unsigned char status_css[] = {
 #define HEALTHY .content = {"{\"ok\":true}", sizeof("{\"ok\":true}") - 1}
 
 const struct page pages[] = {
-    {"/healthz", ROLE_NOBODY, "application/json", HEALTHY},
-    {"/readyz", ROLE_NOBODY, "application/json", HEALTHY, .needs_store = true},
-    {"/metrics", ROLE_CLIENT, .content_type = "text/plain; version=0.0.4; charset=utf-8"},
-    {"/openapi.json", ROLE_NOBODY, "application/json", CONTENT(openapi_json)},
-    {"/", ROLE_NOBODY, "text/html; charset=utf-8", CONTENT(status_html)},
-    {"/status.js", ROLE_NOBODY, "text/javascript; charset=utf-8", CONTENT(status_js)},
-    {"/status.css", ROLE_NOBODY, "text/css; charset=utf-8", CONTENT(status_css)},
+    {"/healthz", "application/json", HEALTHY},
+    {"/readyz", "application/json", HEALTHY, .needs_store = true},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", .role = ROLE_CLIENT},
+    {"/openapi.json", "application/json", CONTENT(openapi_json)},
+    {"/", "text/html; charset=utf-8", CONTENT(status_html)},
+    {"/status.js", "text/javascript; charset=utf-8", CONTENT(status_js)},
+    {"/status.css", "text/css; charset=utf-8", CONTENT(status_css)},
 };
 
 const size_t page_count = LENGTH_OF(pages);

@@ -5,9 +5,9 @@
 
 struct page {
     const char *path;
-    enum role role;
     const char *content_type;
     struct text content; /* none for the metrics, which are written afresh */
+    enum role role;
     bool needs_store;
 };
 

@@ -88,7 +88,10 @@ static const char *trouble(struct store *store)
 static struct store_report report(struct store *store)
 {
     struct memory_store *memory = memory_of(store);
-    struct store_report figures = swept_table_report(&memory->swept);
+    struct store_report figures = {
+        .usage = rl_table_usage(memory->swept.table),
+        .max_bytes = memory->options.max_megabytes << 20,
+    };
     if (memory->saver)
         saver_report(memory->saver, &figures);
     return figures;

@@ -34,11 +34,3 @@ void swept_table_finish(struct swept_table *swept)
     rl_ticker_destroy(swept->sweeper);
     rl_table_destroy(swept->table);
 }
-
-struct store_report swept_table_report(const struct swept_table *swept)
-{
-    return (struct store_report){
-        .usage = rl_table_usage(swept->table),
-        .max_bytes = swept->options->max_megabytes << 20,
-    };
-}

@@ -14,5 +14,3 @@ struct swept_table {
 /* Borrows the options. Finish it even on failure. */
 bool swept_table_init(struct swept_table *swept, const struct store_options *options);
 void swept_table_finish(struct swept_table *swept);
-
-struct store_report swept_table_report(const struct swept_table *swept);

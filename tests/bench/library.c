@@ -33,7 +33,8 @@ static void time_collector(const char *name, const struct rl_limit *limit, size_
         rl_collector_add(collector, names[0], 1, 0);
     }
     for (size_t i = 0; i < CALLS; i++)
-        snprintf(names[i], NAME_BYTES, "user:%08u", (unsigned)rand_r(&draws) % (unsigned)users);
+        snprintf(names[i], NAME_BYTES, "user:%08u",
+                 (unsigned)((size_t)rand_r(&draws) * users >> 31));
 
     int granted = 0;
     double started_ns = cpu_ns();

@@ -86,7 +86,6 @@ class Daemon:
             policy["overrides"] = dict.fromkeys(users, LIMIT | {"refill": 2})
         config: dict[str, object] = {
             "workers": self.workers,
-            "max_memory_mb": 4096,
             "policies": {"default": policy},
             **self.settings,
         }

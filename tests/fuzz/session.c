@@ -12,9 +12,12 @@ static const char config[] =
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    static struct rig rig;
+    if (!rig.api.store)
+        rig_init(&rig, config);
     struct text bytes = {(const char *)data, size};
     size_t step = size % 2 ? size : size % 61 + 1;
-    struct buffer replies = rig_converse(config, bytes, step, step);
+    struct buffer replies = rig_converse(&rig, bytes, step, step);
     if (replies.failed)
         abort();
     buffer_finish(&replies);

@@ -107,12 +107,24 @@ void caller_close(struct caller *caller)
     buffer_finish(&caller->output);
 }
 
-struct buffer rig_converse(const char *config_text, struct text bytes, size_t first, size_t step)
+static void on_forgotten(struct task *task)
 {
-    struct rig rig;
+    task->run = NULL;
+}
+
+static void forget_buckets(struct rig *rig)
+{
+    struct task task = {.run = on_forgotten};
+    struct store_scan scan = {.job.waker = {&rig->loop, &task}, .visitor = rl_forget_visitor};
+    require(!rig->api.store->scan(rig->api.store, &scan));
+    while (task.run)
+        event_base_loop(rig->loop.base, EVLOOP_ONCE);
+}
+
+struct buffer rig_converse(struct rig *rig, struct text bytes, size_t first, size_t step)
+{
     struct caller caller;
-    rig_init(&rig, config_text);
-    caller_open(&caller, &rig);
+    caller_open(&caller, rig);
     for (size_t size = first; !caller.channel.input_ended; size = step) {
         struct text piece = {bytes.bytes, MIN(size, bytes.length)};
         caller.channel.input_ended = bytes.length == 0;
@@ -123,6 +135,6 @@ struct buffer rig_converse(const char *config_text, struct text bytes, size_t fi
     struct buffer output = caller.output;
     caller.output = (struct buffer){0};
     caller_close(&caller);
-    rig_finish(&rig);
+    forget_buckets(rig);
     return output;
 }

@@ -37,5 +37,6 @@ void caller_send(struct caller *caller, struct text bytes);
 void caller_wait(struct caller *caller);
 void caller_close(struct caller *caller);
 
-/* All that a fresh daemon answers to `bytes`, sent as `first` bytes and then `step` at a time. */
-struct buffer rig_converse(const char *config_text, struct text bytes, size_t first, size_t step);
+/* All that a new connection is answered to `bytes`, sent as `first` bytes and then `step` at a
+ * time. Afterwards the rig has no buckets. */
+struct buffer rig_converse(struct rig *rig, struct text bytes, size_t first, size_t step);

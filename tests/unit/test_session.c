@@ -13,17 +13,20 @@ static size_t count_of(const struct buffer *output, const char *word)
 
 static void assert_same_however_split(const char *conversation, const char *word, size_t count)
 {
+    struct rig rig;
+    rig_init(&rig, config);
     struct text bytes = text_of(conversation);
-    struct buffer whole = rig_converse(config, bytes, SIZE_MAX, SIZE_MAX);
+    struct buffer whole = rig_converse(&rig, bytes, SIZE_MAX, SIZE_MAX);
     assert_int_equal(count_of(&whole, word), count);
     for (size_t at = 0; at < bytes.length; at++) {
         struct buffer split =
-            at ? rig_converse(config, bytes, at, SIZE_MAX) : rig_converse(config, bytes, 1, 1);
+            at ? rig_converse(&rig, bytes, at, SIZE_MAX) : rig_converse(&rig, bytes, 1, 1);
         if (split.length != whole.length || memcmp(split.bytes, whole.bytes, whole.length) != 0)
             fail_msg("split at byte %zu:\n%.*s", at, (int)split.length, split.bytes);
         buffer_finish(&split);
     }
     buffer_finish(&whole);
+    rig_finish(&rig);
 }
 
 TEST(http_may_be_split_at_any_byte)

@@ -16,9 +16,10 @@ static struct redis_context *context_of(const struct queue *queue)
 
 static void answer(struct queue *queue, struct ticket *ticket)
 {
-    TAILQ_REMOVE(&queue->tickets, ticket, link);
-    wake(ticket->submission->job.waker);
+    wake(
+        ticket->submission->job.waker); // NOLINT(*NullDereference): only unanswered ones are listed
     ticket->submission = NULL;
+    TAILQ_REMOVE(&queue->tickets, ticket, link);
 }
 
 /* Their requests have had the fault for this since they came. */
@@ -242,7 +243,7 @@ static void dispatch(evutil_socket_t unused, short events, void *argument)
 
     form_groups(queue);
     for (struct group *group; (group = LIST_FIRST(&queue->due));) {
-        LIST_REMOVE(group, link);
+        LIST_REMOVE(group, link); // NOLINT(*unix.Malloc): it cannot follow a removal from a LIST
         LIST_INSERT_HEAD(&queue->running, group, link);
         group_start_round(group, queue->nodes, round);
     }

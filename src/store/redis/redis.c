@@ -68,9 +68,10 @@ static const char *trouble(struct store *store)
     return redis_of(store)->nodes.trouble;
 }
 
+/* Guesses at their bound are no trouble, so it is not reported as one to watch. */
 static struct store_report report(struct store *store)
 {
-    return swept_table_report(&redis_of(store)->guesses);
+    return (struct store_report){.usage = rl_table_usage(redis_of(store)->guesses.table)};
 }
 
 static void stop(struct task *task)
