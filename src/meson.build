@@ -101,6 +101,7 @@ sources = files(
   'store/saver.c',
   'store/snapshot.c',
   'store/state_dir.c',
+  'store/store.c',
   'store/swept_table.c',
   openssl.found() ? 'net/tls.c' : 'net/tls_absent.c',
 )

@@ -137,6 +137,7 @@ static bool read_event(struct replay *replay, const cJSON *event, struct rl_step
         return FAIL(error, "timestamp must be at most 9e12");
 
     settings_aim(replay->settings, replay->policy, user, step);
+    settings_override(replay->settings, step);
     step->shadow = false;
     return !tokens || json_is(tokens, cJSON_NULL) ||
            read_whole(tokens, "tokens", 1, RL_MAX_TOKENS, &step->tokens, error);

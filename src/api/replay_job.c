@@ -39,8 +39,7 @@ static void encode(struct batch *batch, const struct call *call, struct buffer *
 {
     (void)batch;
     struct replay_job *job = call->data;
-    buffer_put_buffer(out, &job->reply);
-    buffer_finish(&job->reply);
+    buffer_absorb(out, &job->reply);
 }
 
 bool decode_replay(struct batch *batch, struct call *call, struct replay_request request,

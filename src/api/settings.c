@@ -100,12 +100,18 @@ void settings_aim(const struct settings *settings, const struct policy *policy, 
                   struct rl_step *step)
 {
     step->key = rl_key_make(&settings->seed, &policy->space, user.bytes, user.length);
-    const struct rl_limit *override =
-        policy->override_count ? rl_table_limit(settings->overrides, &step->key) : NULL;
-    step->limit = override ? override : &policy->limit;
+    step->limit = &policy->limit;
     step->resize = NULL;
     step->action = RL_CHECK;
     step->tokens = 1;
     step->max_wait_us = 0;
     step->shadow = policy->shadow;
+}
+
+void settings_override(const struct settings *settings, struct rl_step *step)
+{
+    const struct rl_limit *override =
+        policy_of(step)->has_overrides ? rl_table_limit(settings->overrides, &step->key) : NULL;
+    if (override)
+        step->limit = override;
 }

@@ -15,7 +15,7 @@ struct policy {
     struct rl_space space;
     struct rl_limit limit;
     bool shadow;
-    size_t override_count;
+    bool has_overrides;
     struct tally *tally;
 };
 
@@ -66,6 +66,7 @@ struct settings {
     size_t policy_count;
     const struct policy *default_policy; /* may be NULL */
     struct rl_table *overrides;          /* only the buckets' limits mean anything */
+    bool has_overrides;
 
     struct gate *gates;
     size_t gate_count;
@@ -98,6 +99,8 @@ static inline const struct policy *policy_of(const struct rl_step *step)
     return CONTAINER_OF(step->key.space, struct policy, space);
 }
 
-/* Makes the step a check of one token for the user, under their override if they have one. */
+/* Makes the step a check of one token for the user. */
 void settings_aim(const struct settings *settings, const struct policy *policy, struct text user,
                   struct rl_step *step);
+/* Then puts it under the user's override, if they have one. */
+void settings_override(const struct settings *settings, struct rl_step *step);

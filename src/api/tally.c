@@ -12,7 +12,7 @@ struct tally *tally_create(const char *name, size_t worker_count)
     if (tally) {
         memset(tally, 0, size);
         tally->worker_count = worker_count;
-        snprintf(tally->name, sizeof(tally->name), "%s", name);
+        snprintf(tally->name, sizeof(tally->name), "%.*s", RL_MAX_SPACE_BYTES, name);
     }
     return tally;
 }

@@ -55,7 +55,8 @@ bool arena_grow(struct arena *arena, size_t size)
     return true;
 }
 
-void *arena_zeroed(struct arena *arena, size_t size)
+/* Inlined with a known size, memset becomes a string instruction that is slow to start. */
+__attribute__((noinline)) void *arena_zeroed(struct arena *arena, size_t size)
 {
     void *memory = arena_allocate(arena, size);
     return memory ? memset(memory, 0, size) : NULL;

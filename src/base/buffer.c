@@ -35,11 +35,25 @@ void buffer_drop_front(struct buffer *buffer, size_t count)
 
 void buffer_insert(struct buffer *buffer, size_t at, struct text text)
 {
-    if (!buffer_reserve(buffer, text.length))
+    if (text.length == 0 || !buffer_reserve(buffer, text.length))
         return;
     memmove(buffer->bytes + at + text.length, buffer->bytes + at, buffer->length - at);
     memcpy(buffer->bytes + at, text.bytes, text.length);
     buffer->length += text.length;
+}
+
+void buffer_absorb(struct buffer *buffer, struct buffer *other)
+{
+    if (other->length > buffer->capacity) {
+        struct buffer front = *buffer;
+        *buffer = *other;
+        *other = front;
+        buffer_insert(buffer, 0, buffer_text(other));
+    } else {
+        buffer_put_text(buffer, buffer_text(other));
+    }
+    buffer->failed |= other->failed;
+    buffer_finish(other);
 }
 
 bool buffer_grow(struct buffer *buffer, size_t room)
@@ -55,14 +69,21 @@ bool buffer_grow(struct buffer *buffer, size_t room)
     return true;
 }
 
+/* Two at a time, which halves the chain of divisions. */
 static void put_digits(struct buffer *buffer, uint64_t value, size_t count)
 {
+    static const char pairs[] = "00010203040506070809101112131415161718192021222324"
+                                "25262728293031323334353637383940414243444546474849"
+                                "50515253545556575859606162636465666768697071727374"
+                                "75767778798081828384858687888990919293949596979899";
     if (!buffer_reserve(buffer, count))
         return;
     char *first = buffer->bytes + buffer->length;
     buffer->length += count;
-    for (char *digit = first + count; digit != first; value /= 10)
-        *--digit = (char)('0' + value % 10);
+    for (; count >= 2; count -= 2, value /= 100)
+        memcpy(first + count - 2, pairs + value % 100 * 2, 2);
+    if (count == 1)
+        *first = (char)('0' + value);
 }
 
 void buffer_put_integer(struct buffer *buffer, int64_t value)

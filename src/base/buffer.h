@@ -55,12 +55,8 @@ static inline void buffer_put_text(struct buffer *buffer, struct text text)
     buffer_append(buffer, text.bytes, text.length);
 }
 
-/* Appends another buffer's bytes, and its failure. */
-static inline void buffer_put_buffer(struct buffer *buffer, const struct buffer *other)
-{
-    buffer_append(buffer, other->bytes, other->length);
-    buffer->failed |= other->failed;
-}
+/* Appends another buffer's bytes and its failure, and finishes it. The larger keeps its memory. */
+void buffer_absorb(struct buffer *buffer, struct buffer *other);
 
 static inline struct text buffer_text(const struct buffer *buffer)
 {

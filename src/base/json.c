@@ -24,19 +24,53 @@ struct json_cursor json_cursor_at(struct text text, size_t max_tokens)
     return (struct json_cursor){text.bytes, text.bytes, text.bytes + text.length, max_tokens};
 }
 
+/* cJSON spends most of its time making doubles, which are of no use here. So it is shown null for
+ * each number, and attach_numbers puts the digits back. */
+static struct text without_numbers(struct arena *arena, struct text text,
+                                   const struct json_number *numbers)
+{
+    static const char null[4] = "null";
+    size_t length = text.length;
+    for (const struct json_number *number = numbers; number; number = number->next)
+        length += sizeof(null) - number->text.length;
+    char *copy = numbers ? arena_allocate(arena, length) : NULL;
+    if (!copy)
+        return text;
+
+    char *to = copy;
+    const char *from = text.bytes;
+    for (const struct json_number *number = numbers; number; number = number->next) {
+        to = mempcpy(to, from, (size_t)(number->text.bytes - from));
+        to = mempcpy(to, null, sizeof(null));
+        from = number->text.bytes + number->text.length;
+    }
+    memcpy(to, from, (size_t)(text.bytes + text.length - from));
+    return (struct text){copy, length};
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): the scan has bounded the depth
 static const struct json_number *attach_numbers(cJSON *value, const struct json_number *number)
 {
     for (; value && number; value = value->next) {
         if (value->child) {
             number = attach_numbers(value->child, number);
-        } else if (json_is(value, cJSON_Number)) {
+        } else if (json_is(value, cJSON_NULL)) {
+            value->type = *number->text.bytes == 'n' ? cJSON_NULL : cJSON_Number;
             value->valuestring = (char *)number->text.bytes;
             value->valueint = (int)number->text.length;
             number = number->next;
         }
     }
     return number;
+}
+
+/* NULL unless all the text is one value. `stop` is how far cJSON came. */
+static cJSON *parse(struct arena *arena, struct text text, const char **stop)
+{
+    parsing_arena = arena;
+    *stop = text.bytes;
+    cJSON *value = cJSON_ParseWithLengthOpts(text.bytes, text.length, stop, false);
+    return *stop == text.bytes + text.length && !arena->failed ? value : NULL;
 }
 
 const cJSON *json_next_value(struct json_cursor *cursor, struct arena *arena, struct error *error)
@@ -46,18 +80,17 @@ const cJSON *json_next_value(struct json_cursor *cursor, struct arena *arena, st
     if (!json_scan(cursor, arena, &numbers, error))
         return NULL;
 
-    const char *stop = start;
-    parsing_arena = arena;
-    cJSON *value = cJSON_ParseWithLengthOpts(start, (size_t)(cursor->at - start), &stop, false);
-    if (arena->failed) {
+    const char *stop;
+    struct text text = text_between(start, cursor->at);
+    cJSON *value = parse(arena, without_numbers(arena, text, numbers), &stop);
+    if (value) {
+        attach_numbers(value, numbers);
+    } else if (arena->failed) {
         *error = error_no_memory;
-        return NULL;
-    }
-    if (!value || stop != cursor->at) {
+    } else {
+        parse(arena, text, &stop); /* for the position in the real text */
         json_syntax_error(cursor, stop, "a comma, colon or bracket is missing or extra", error);
-        return NULL;
     }
-    attach_numbers(value, numbers);
     return value;
 }
 

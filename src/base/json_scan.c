@@ -93,8 +93,7 @@ static const char *scan_string(const char **at, const char *end)
 static const char *scan_word(const char **at, const char *end)
 {
     struct text rest = text_between(*at, end);
-    if (text_skip_prefix(&rest, "true") || text_skip_prefix(&rest, "false") ||
-        text_skip_prefix(&rest, "null")) {
+    if (text_skip_prefix(&rest, "true") || text_skip_prefix(&rest, "false")) {
         *at = rest.bytes;
         return NULL;
     }
@@ -106,7 +105,7 @@ static const char *scan_word(const char **at, const char *end)
 static const char *scan_number(const char **at, const char *end, struct arena *arena,
                                struct json_number ***last)
 {
-    size_t length = decimal_length(text_between(*at, end));
+    size_t length = **at == 'n' ? strlen("null") : decimal_length(text_between(*at, end));
     if (length == 0)
         return "a malformed number";
     struct json_number *number = arena ? arena_allocate(arena, sizeof(*number)) : NULL;
@@ -137,7 +136,7 @@ bool json_scan(struct json_cursor *cursor, struct arena *arena, struct json_numb
             problem = depth ? "the text ends before its brackets close" : "a value was expected";
         } else if (*at == '"') {
             problem = scan_string(&at, end);
-        } else if (is_digit(*at) || *at == '-') {
+        } else if (is_digit(*at) || *at == '-' || text_starts_with(text_between(at, end), "null")) {
             problem = scan_number(&at, end, arena, &numbers);
         } else if (*at == '{' || *at == '[') {
             problem = ++depth > JSON_MAX_DEPTH ? "nesting deeper than 8" : NULL;

@@ -14,7 +14,7 @@ struct json_cursor {
     size_t max_tokens; /* in one parsed value, whose tree can be 40 times its text */
 };
 
-/* Where a number is written, since cJSON keeps only a double. */
+/* Where a number is written, since cJSON keeps only a double. A null is listed as one too. */
 struct json_number {
     struct json_number *next;
     struct text text;

@@ -11,7 +11,7 @@
 struct rl_space {
     uint64_t hash;
     uint8_t length;
-    char name[RL_MAX_SPACE_BYTES + 1];
+    char name[RL_MAX_SPACE_BYTES + 8]; /* padded with zeros, so it is compared a word at a time */
 };
 
 /* A secret, so that nobody can choose names that collide. */
@@ -34,7 +34,10 @@ struct rl_key rl_key_make(const struct rl_seed *seed, const struct rl_space *spa
 
 static inline bool rl_space_equal(const struct rl_space *a, const struct rl_space *b)
 {
-    return a == b || (a->length == b->length && memcmp(a->name, b->name, a->length) == 0);
+    bool equal = a == b || a->length == b->length;
+    for (size_t i = 0; a != b && equal && i < a->length; i += 8)
+        equal = memcmp(a->name + i, b->name + i, 8) == 0;
+    return equal;
 }
 
 /* Both keys must come from one seed. */

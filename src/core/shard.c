@@ -108,9 +108,11 @@ struct rl_entry *rl_shard_find(const struct rl_shard *shard, const struct rl_key
 {
     if (!shard->slots)
         return NULL;
+    rl_shard_prefetch_slot(shard, key->hash);
     struct probe probe = probe_start(shard, key->hash);
     for (uint32_t offset; (offset = probe_seek(shard, &probe)); probe_advance(shard, &probe)) {
         struct rl_entry *entry = entry_at(shard, offset);
+        __builtin_prefetch(entry, 1); /* it may begin on the cache line before its name */
         if (entry->user_length == key->user_length &&
             !(entry->flags & (ENTRY_DEAD | ENTRY_TERMS)) &&
             memcmp(entry->user, key->user, key->user_length) == 0 &&
@@ -122,8 +124,11 @@ struct rl_entry *rl_shard_find(const struct rl_shard *shard, const struct rl_key
 
 void rl_shard_prefetch_slot(const struct rl_shard *shard, uint64_t hash)
 {
-    if (shard->slots)
-        __builtin_prefetch(&shard->slots[probe_start(shard, hash).position]);
+    if (!shard->slots)
+        return;
+    __builtin_prefetch(&shard->slots[probe_start(shard, hash).position]);
+    __builtin_prefetch(terms_at(shard, shard->recent_terms));
+    __builtin_prefetch(terms_at(shard, shard->recent_terms)->space.name);
 }
 
 void rl_shard_prefetch_entry(const struct rl_shard *shard, uint64_t hash)
@@ -133,8 +138,6 @@ void rl_shard_prefetch_entry(const struct rl_shard *shard, uint64_t hash)
     if (offset) {
         __builtin_prefetch(entry_at(shard, offset));
         __builtin_prefetch(entry_at(shard, offset) + 1);
-        __builtin_prefetch(terms_at(shard, shard->recent_terms));
-        __builtin_prefetch(terms_at(shard, shard->recent_terms)->space.name);
     }
 }
 

@@ -56,6 +56,12 @@ static struct cell *cell_of(struct rl_table *table, uint64_t hash)
     return &table->cells[((hash >> 48) * table->cell_count) >> 16];
 }
 
+static void prefetch_cell(const struct cell *cell)
+{
+    __builtin_prefetch(cell, 1);
+    __builtin_prefetch(&cell->shard);
+}
+
 static void lock(struct cell *cell)
 {
     if (!cell->unlocked)
@@ -193,8 +199,10 @@ enum rl_status rl_table_apply(struct rl_table *table, struct rl_step *steps, siz
                               const struct rl_time *time)
 {
     struct place places[RL_MAX_TAKES];
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         places[i].cell = cell_of(table, steps[i].key.hash);
+        prefetch_cell(places[i].cell);
+    }
     return apply(places, steps, count, time);
 }
 
@@ -220,11 +228,8 @@ static void prefetch_each(struct rl_table *table, const uint64_t *hashes, size_t
 
 void rl_table_prefetch(struct rl_table *table, const uint64_t *hashes, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        struct cell *cell = cell_of(table, hashes[i]);
-        __builtin_prefetch(cell, 1);
-        __builtin_prefetch(&cell->shard);
-    }
+    for (size_t i = 0; i < count; i++)
+        prefetch_cell(cell_of(table, hashes[i]));
     prefetch_each(table, hashes, count, rl_shard_prefetch_slot);
     prefetch_each(table, hashes, count, rl_shard_prefetch_entry);
 }

@@ -91,7 +91,7 @@ static bool read_policy(struct loader *loader, struct policy *policy, const cJSO
     cJSON_ArrayForEach (override, values[OVERRIDES]) {
         if (!read_override(loader, policy, override))
             return FAIL_IN(loader->error, "overrides.\"%.80s\": ", override->string);
-        policy->override_count++;
+        policy->has_overrides = loader->settings->has_overrides = true;
     }
     return true;
 }

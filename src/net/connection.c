@@ -127,7 +127,12 @@ static void send_replies(struct connection *connection)
         sent = send_some(connection, replies->bytes, replies->length);
 
     if (sent < replies->length && !connection->broken) {
-        buffer_append(&connection->output, replies->bytes + sent, replies->length - sent);
+        if (unsent(connection) == 0 && replies->length > UNREAD_OUTPUT_BYTES) {
+            buffer_absorb(&connection->output, replies);
+            connection->sent = sent;
+        } else {
+            buffer_append(&connection->output, replies->bytes + sent, replies->length - sent);
+        }
         replies->failed |= connection->output.failed || !may_hold(connection, unsent(connection));
     }
     if (replies->failed) {

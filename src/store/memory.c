@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #define MAX_WAITING_SCANS 256
-#define PREFETCH_KEYS 32
 
 struct memory_store {
     struct store store;
@@ -22,25 +21,11 @@ static struct memory_store *memory_of(struct store *store)
     return CONTAINER_OF(store, struct memory_store, store);
 }
 
-/* Returns the first request that it did not reach. */
-static struct store_request *prefetch(struct rl_table *table, struct store_request *request)
-{
-    uint64_t hashes[PREFETCH_KEYS];
-    size_t count = 0;
-    for (; request && count + request->count <= PREFETCH_KEYS; request = request->next) {
-        for (size_t i = 0; i < request->count; i++)
-            hashes[count++] = request->steps[i].key.hash;
-    }
-    if (count > 1)
-        rl_table_prefetch(table, hashes, count);
-    return request;
-}
-
 static bool submit(struct store *store, struct store_submission *submission)
 {
     struct rl_table *table = memory_of(store)->swept.table;
     for (struct store_request *request = submission->requests; request;) {
-        const struct store_request *end = prefetch(table, request);
+        const struct store_request *end = store_prefetch(table, request);
         for (; request && request != end; request = request->next)
             request->status = rl_table_apply(table, request->steps, request->count, &request->time);
     }
