@@ -4,6 +4,7 @@
 
 #define MAX_VALUE_TOKENS 64
 #define EVENTS_AT_ONCE 32
+#define CACHED_BYTES ((size_t)1 << 20) /* a smaller table gains nothing from prefetching */
 #define MAX_UNITLESS_STAMP_US (INT64_C(9000000000000) * RL_SECOND)
 #define MAX_SECONDS_STAMP_US ((INT64_C(1) << 32) * RL_SECOND - 1)
 
@@ -146,7 +147,8 @@ static bool read_event(struct replay *replay, const cJSON *event, struct rl_step
 static bool decide(struct replay *replay, struct events *events, struct buffer *out,
                    struct error *error)
 {
-    rl_table_prefetch(replay->table, events->hashes, events->count);
+    if (rl_table_usage(replay->table).bytes > CACHED_BYTES)
+        rl_table_prefetch(replay->table, events->hashes, events->count);
     for (size_t i = 0; i < events->count; i++, replay->decided++) {
         struct rl_time time = {.stamp_us = events->stamps_us[i]};
         enum rl_status status = rl_table_apply(replay->table, &events->steps[i], 1, &time);

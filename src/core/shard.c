@@ -137,7 +137,7 @@ void rl_shard_prefetch_entry(const struct rl_shard *shard, uint64_t hash)
     uint32_t offset = shard->slots ? probe_seek(shard, &probe) : 0;
     if (offset) {
         __builtin_prefetch(entry_at(shard, offset));
-        __builtin_prefetch(entry_at(shard, offset) + 1);
+        __builtin_prefetch(entry_at(shard, offset)->user + 31); /* as far as memcmp reads */
     }
 }
 
