@@ -24,44 +24,55 @@ struct json_cursor json_cursor_at(struct text text, size_t max_tokens)
     return (struct json_cursor){text.bytes, text.bytes, text.bytes + text.length, max_tokens};
 }
 
-/* cJSON spends most of its time making doubles, which are of no use here. So it is shown null for
- * each number, and attach_numbers puts the digits back. */
-static struct text without_numbers(struct arena *arena, struct text text,
-                                   const struct json_number *numbers)
+/* cJSON would spend most of its time on literals: copying strings a byte at a time, and making
+ * doubles that lose digits. So it is shown null for each, and attach_literals puts them back. */
+static struct text without_literals(struct arena *arena, struct text text,
+                                    const struct json_literal *literals)
 {
     static const char null[4] = "null";
     size_t length = text.length;
-    for (const struct json_number *number = numbers; number; number = number->next)
-        length += sizeof(null) - number->text.length;
-    char *copy = numbers ? arena_allocate(arena, length) : NULL;
+    for (const struct json_literal *literal = literals; literal; literal = literal->next)
+        length += sizeof(null) - literal->text.length;
+    char *copy = literals ? arena_allocate(arena, length) : NULL;
     if (!copy)
         return text;
 
     char *to = copy;
     const char *from = text.bytes;
-    for (const struct json_number *number = numbers; number; number = number->next) {
-        to = mempcpy(to, from, (size_t)(number->text.bytes - from));
+    for (const struct json_literal *literal = literals; literal; literal = literal->next) {
+        to = mempcpy(to, from, (size_t)(literal->text.bytes - from));
         to = mempcpy(to, null, sizeof(null));
-        from = number->text.bytes + number->text.length;
+        from = literal->text.bytes + literal->text.length;
     }
     memcpy(to, from, (size_t)(text.bytes + text.length - from));
     return (struct text){copy, length};
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): the scan has bounded the depth
-static const struct json_number *attach_numbers(cJSON *value, const struct json_number *number)
+static void set_literal(struct arena *arena, cJSON *value, struct text text)
 {
-    for (; value && number; value = value->next) {
+    if (text.bytes[0] == '"') {
+        value->type = cJSON_String;
+        value->valuestring = arena_copy(arena, (struct text){text.bytes + 1, text.length - 2});
+    } else if (text.bytes[0] != 'n') {
+        value->type = cJSON_Number;
+        value->valuestring = (char *)text.bytes;
+        value->valueint = (int)text.length;
+    }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the scan has bounded the depth
+static const struct json_literal *attach_literals(struct arena *arena, cJSON *value,
+                                                  const struct json_literal *literal)
+{
+    for (; value && literal; value = value->next) {
         if (value->child) {
-            number = attach_numbers(value->child, number);
+            literal = attach_literals(arena, value->child, literal);
         } else if (json_is(value, cJSON_NULL)) {
-            value->type = *number->text.bytes == 'n' ? cJSON_NULL : cJSON_Number;
-            value->valuestring = (char *)number->text.bytes;
-            value->valueint = (int)number->text.length;
-            number = number->next;
+            set_literal(arena, value, literal->text);
+            literal = literal->next;
         }
     }
-    return number;
+    return literal;
 }
 
 /* NULL unless all the text is one value. `stop` is how far cJSON came. */
@@ -70,24 +81,25 @@ static cJSON *parse(struct arena *arena, struct text text, const char **stop)
     parsing_arena = arena;
     *stop = text.bytes;
     cJSON *value = cJSON_ParseWithLengthOpts(text.bytes, text.length, stop, false);
-    return *stop == text.bytes + text.length && !arena->failed ? value : NULL;
+    return *stop == text.bytes + text.length ? value : NULL;
 }
 
 const cJSON *json_next_value(struct json_cursor *cursor, struct arena *arena, struct error *error)
 {
     const char *start = cursor->at;
-    struct json_number *numbers = NULL;
-    if (!json_scan(cursor, arena, &numbers, error))
+    struct json_literal *literals = NULL;
+    if (!json_scan(cursor, arena, &literals, error))
         return NULL;
 
     const char *stop;
     struct text text = text_between(start, cursor->at);
-    cJSON *value = parse(arena, without_numbers(arena, text, numbers), &stop);
-    if (value) {
-        attach_numbers(value, numbers);
-    } else if (arena->failed) {
+    cJSON *value = parse(arena, without_literals(arena, text, literals), &stop);
+    attach_literals(arena, value, literals);
+    if (arena->failed) {
         *error = error_no_memory;
-    } else {
+        return NULL;
+    }
+    if (!value) {
         parse(arena, text, &stop); /* for the position in the real text */
         json_syntax_error(cursor, stop, "a comma, colon or bracket is missing or extra", error);
     }

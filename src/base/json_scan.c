@@ -67,17 +67,44 @@ static const char *skip_plain(const char *at, const char *end)
     return at;
 }
 
-static const char *scan_string(const char **at, const char *end)
+struct literal_list {
+    struct arena *arena; /* NULL to list nothing */
+    struct json_literal **end;
+};
+
+static void list_literal(struct literal_list *list, struct text text)
 {
+    struct json_literal *literal =
+        list->arena ? arena_allocate(list->arena, sizeof(*literal)) : NULL;
+    if (literal) {
+        *literal = (struct json_literal){.text = text};
+        *list->end = literal;
+        list->end = &literal->next;
+    }
+}
+
+static bool colon_follows(const char *at, const char *end)
+{
+    while (at < end && is_space(*at))
+        at++;
+    return at < end && *at == ':';
+}
+
+static const char *scan_string(const char **at, const char *end, struct literal_list *list)
+{
+    const char *start = *at;
+    bool has_escapes = false;
     for (++*at; (*at = skip_plain(*at, end)) < end;) {
         if (**at == '"') {
-            ++*at;
+            if (!colon_follows(++*at, end) && !has_escapes)
+                list_literal(list, text_between(start, *at));
             return NULL;
         }
         if (**at == '\\') {
             const char *problem = scan_escape(at, end);
             if (problem)
                 return problem;
+            has_escapes = true;
         } else if ((unsigned char)**at < ' ') {
             return "a control character in a string (is a closing quote missing?)";
         } else {
@@ -90,10 +117,13 @@ static const char *scan_string(const char **at, const char *end)
     return "the text ends inside a string";
 }
 
-static const char *scan_word(const char **at, const char *end)
+static const char *scan_word(const char **at, const char *end, struct literal_list *list)
 {
     struct text rest = text_between(*at, end);
-    if (text_skip_prefix(&rest, "true") || text_skip_prefix(&rest, "false")) {
+    if (text_skip_prefix(&rest, "true") || text_skip_prefix(&rest, "false") ||
+        text_skip_prefix(&rest, "null")) {
+        if (**at == 'n')
+            list_literal(list, text_between(*at, rest.bytes));
         *at = rest.bytes;
         return NULL;
     }
@@ -102,27 +132,22 @@ static const char *scan_word(const char **at, const char *end)
     return "an unexpected character (names and strings take double quotes)";
 }
 
-static const char *scan_number(const char **at, const char *end, struct arena *arena,
-                               struct json_number ***last)
+static const char *scan_number(const char **at, const char *end, struct literal_list *list)
 {
-    size_t length = **at == 'n' ? strlen("null") : decimal_length(text_between(*at, end));
+    size_t length = decimal_length(text_between(*at, end));
     if (length == 0)
         return "a malformed number";
-    struct json_number *number = arena ? arena_allocate(arena, sizeof(*number)) : NULL;
-    if (number) {
-        *number = (struct json_number){.text = {*at, length}};
-        **last = number;
-        *last = &number->next;
-    }
+    list_literal(list, (struct text){*at, length});
     *at += length;
     return NULL;
 }
 
-bool json_scan(struct json_cursor *cursor, struct arena *arena, struct json_number **numbers,
+bool json_scan(struct json_cursor *cursor, struct arena *arena, struct json_literal **literals,
                struct error *error)
 {
     const char *at = cursor->at;
     const char *end = cursor->end;
+    struct literal_list list = {arena, literals};
     const char *problem = NULL;
     size_t tokens_left = arena ? cursor->max_tokens : SIZE_MAX;
     int depth = 0;
@@ -135,9 +160,9 @@ bool json_scan(struct json_cursor *cursor, struct arena *arena, struct json_numb
         if (at == end) {
             problem = depth ? "the text ends before its brackets close" : "a value was expected";
         } else if (*at == '"') {
-            problem = scan_string(&at, end);
-        } else if (is_digit(*at) || *at == '-' || text_starts_with(text_between(at, end), "null")) {
-            problem = scan_number(&at, end, arena, &numbers);
+            problem = scan_string(&at, end, &list);
+        } else if (is_digit(*at) || *at == '-') {
+            problem = scan_number(&at, end, &list);
         } else if (*at == '{' || *at == '[') {
             problem = ++depth > JSON_MAX_DEPTH ? "nesting deeper than 8" : NULL;
             at += !problem;
@@ -145,7 +170,7 @@ bool json_scan(struct json_cursor *cursor, struct arena *arena, struct json_numb
             problem = --depth < 0 ? "a value was expected" : NULL;
             at += !problem;
         } else {
-            problem = scan_word(&at, end);
+            problem = scan_word(&at, end, &list);
         }
     } while (!problem && depth > 0);
 

@@ -14,14 +14,14 @@ struct json_cursor {
     size_t max_tokens; /* in one parsed value, whose tree can be 40 times its text */
 };
 
-/* Where a number is written, since cJSON keeps only a double. A null is listed as one too. */
-struct json_number {
-    struct json_number *next;
+/* A value whose text is all there is to it: a number, null, or a string without escapes. */
+struct json_literal {
+    struct json_literal *next;
     struct text text;
 };
 
-/* Moves the cursor past one value, and lists its numbers in order if given an arena. */
-bool json_scan(struct json_cursor *cursor, struct arena *arena, struct json_number **numbers,
+/* Moves the cursor past one value, and lists its literals in order if given an arena. */
+bool json_scan(struct json_cursor *cursor, struct arena *arena, struct json_literal **literals,
                struct error *error);
 
 void json_syntax_error(const struct json_cursor *cursor, const char *at, const char *problem,

@@ -2,13 +2,16 @@
 
 #include <errno.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+/* The C library's recv and send are cancellation points, at the price of two atomic operations. */
 
 ssize_t stream_read(struct stream *stream, void *bytes, size_t size)
 {
     if (stream->tls)
         return tls_read(stream->tls, bytes, size);
-    ssize_t count = recv(stream->descriptor, bytes, size, 0);
+    ssize_t count = syscall(SYS_recvfrom, stream->descriptor, bytes, size, 0, NULL, NULL);
     if (count >= 0)
         return count > 0 ? count : IO_ENDED;
     return errno == EAGAIN || errno == EINTR ? IO_WANTS_READ : IO_FAILED;
@@ -18,7 +21,7 @@ ssize_t stream_write(struct stream *stream, const void *bytes, size_t size)
 {
     if (stream->tls)
         return tls_write(stream->tls, bytes, size);
-    ssize_t count = send(stream->descriptor, bytes, size, MSG_NOSIGNAL);
+    ssize_t count = syscall(SYS_sendto, stream->descriptor, bytes, size, MSG_NOSIGNAL, NULL, 0);
     if (count >= 0)
         return count;
     return errno == EAGAIN || errno == EINTR ? IO_WANTS_WRITE : IO_FAILED;
