@@ -195,14 +195,23 @@ static enum rl_status apply(struct place *places, struct rl_step *steps, size_t 
     return status;
 }
 
+/* Nearly every request has one step, and with the count known all the loops fall away. */
+__attribute__((flatten)) static enum rl_status
+apply_one(struct rl_table *table, struct rl_step *step, const struct rl_time *time)
+{
+    struct place place = {.cell = cell_of(table, step->key.hash)};
+    prefetch_cell(place.cell);
+    return apply(&place, step, 1, time);
+}
+
 enum rl_status rl_table_apply(struct rl_table *table, struct rl_step *steps, size_t count,
                               const struct rl_time *time)
 {
+    if (count == 1)
+        return apply_one(table, steps, time);
     struct place places[RL_MAX_TAKES];
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         places[i].cell = cell_of(table, steps[i].key.hash);
-        prefetch_cell(places[i].cell);
-    }
     return apply(places, steps, count, time);
 }
 
