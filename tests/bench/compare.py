@@ -4,7 +4,7 @@ import functools
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from .lab import Lab
 from .load import Load, Tally, fill
@@ -23,12 +23,9 @@ class Figures:
     p99_us: float
 
     @classmethod
-    def median(cls, tallies: Sequence[Tally]) -> "Figures":
-        return cls(
-            statistics.median(tally.cpu_ns / tally.decisions / 1000 for tally in tallies),
-            statistics.median(tally.decisions / tally.seconds for tally in tallies),
-            statistics.median(tally.p99_us for tally in tallies),
-        )
+    def of(cls, tally: Tally) -> "Figures":
+        cpu_us = tally.cpu_ns / tally.decisions / 1000
+        return cls(cpu_us, tally.decisions / tally.seconds, tally.p99_us)
 
 
 RATIOS: dict[str, Callable[[Figures, Figures], float]] = {
@@ -81,8 +78,8 @@ class Comparison:
 
     caption: str
     cases: Sequence[Case]
-    rounds: int = 5
-    seconds: float = 1.0
+    rounds: int = 15
+    seconds: float = 0.4
 
     def __call__(self, lab: Lab) -> Table:
         cases = [case for case in self.cases if case.load.request != INCREX or redis_8_8()]
@@ -93,9 +90,12 @@ class Comparison:
             case.warm_up(lab, service)
             trials.append(functools.partial(case.play_round, lab, service, seconds))
         samples = zip(cases, lab.rounds(trials, self.rounds))
-        return self.tabulate({case.name: Figures.median(tallies) for case, tallies in samples})
+        return self.tabulate(
+            {case.name: list(map(Figures.of, tallies)) for case, tallies in samples}
+        )
 
-    def tabulate(self, figures: dict[str, Figures]) -> Table:
+    def tabulate(self, figures: dict[str, list[Figures]]) -> Table:
+        """Ratios are taken within each round, so that the machine's drift cancels out."""
         columns = ["case", "CPU µs each", "per second", "p99 µs", "compared", "ratio"]
         table = Table(self.caption, columns + VERDICT_COLUMNS)
         for case in self.cases:
@@ -103,12 +103,12 @@ class Comparison:
                 table.add(case.name, "needs Redis 8.8")
                 continue
             ours = figures[case.name]
-            lead: list[str | float] = [case.name, ours.cpu_us, ours.per_second, ours.p99_us]
+            lead: list[str | float] = [case.name, *map(statistics.median, zip(*map(astuple, ours)))]
             rivals = [versus for versus in case.versus if versus.other in figures]
             if not rivals:
                 table.add(*lead)
             for versus in rivals:
-                ratio = RATIOS[versus.ratio](ours, figures[versus.other])
+                ratio = statistics.median(map(RATIOS[versus.ratio], ours, figures[versus.other]))
                 compared = f"{versus.ratio} over {versus.other}"
                 table.add(*lead, compared, ratio, *verdict(ratio, versus.target))
                 lead = [""] * len(lead)

@@ -90,7 +90,7 @@ def operations(
         Case("all of three", three, cost("check", 3), warm=warm),
         Case("100,000 overrides", load("check"), cost("check", 1.05), Daemon(overrides=100_000)),
     ]
-    return Comparison(caption, cases, rounds=3, seconds=0.5)
+    return Comparison(caption, cases, rounds=7, seconds=0.3)
 
 
 OPERATIONS = [
@@ -119,8 +119,8 @@ PRODUCTION = Comparison(
             "lines, on", Load(LINE_WITH_TOKEN, 64), cost("lines, off", 1.05), HARDENED, scraped=True
         ),
     ],
-    rounds=3,
-    seconds=5,  # So that every round pays for a save.
+    rounds=7,
+    seconds=4,  # So that every round pays for a save.
 )
 
 STORE = Comparison(
@@ -160,7 +160,7 @@ def inputs(caption: str, depth: int, wrap: Callable[[str], Request], *more: Case
         *more,
     ]
     against_base = [replace(case, versus=case.versus or cost("base")) for case in cases]
-    return Comparison(caption, [Case("base", base), *against_base], rounds=3, seconds=0.4)
+    return Comparison(caption, [Case("base", base), *against_base], rounds=5, seconds=0.3)
 
 
 REAL_CLIENT = post(check(long_name(200), indent=4), *CLIENT_HEADERS)
