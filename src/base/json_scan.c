@@ -129,6 +129,8 @@ static const char *scan_word(const char **at, const char *end, struct literal_li
     }
     if (**at == '\0' || (unsigned char)**at >= 0xFE)
         return "a NUL or a UTF-16 mark; the text must be UTF-8";
+    if (**at == '/' || **at == '#')
+        return "a comment (only a configuration takes them, and with //)";
     return "an unexpected character (names and strings take double quotes)";
 }
 

@@ -119,7 +119,8 @@ static void reload(struct daemon *daemon)
 {
     struct error error;
     manager_notify("RELOADING=1");
-    if (load_incoming(daemon, &error)) {
+    bool is_valid = load_incoming(daemon, &error);
+    if (is_valid) {
         server_while_paused(daemon->server, swap_in, daemon);
         config_warn_of_restart(&daemon->config, &daemon->incoming);
         count_one(&daemon->counters, COUNT_RELOADS);
@@ -129,7 +130,7 @@ static void reload(struct daemon *daemon)
         log_line(LOG_ERR, "reload failed: %s; the old configuration stays", error.message);
     }
     config_finish(&daemon->incoming);
-    manager_notify("READY=1");
+    manager_notify(is_valid ? "READY=1\nSTATUS=" : "READY=1\nSTATUS=The last reload failed");
 }
 
 /* Sent while all the workers are present, so that a stuck one silences it. */

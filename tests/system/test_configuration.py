@@ -8,6 +8,7 @@ from harness import ROOT, in_background, policies, run, wait_until
 LIMIT = {"capacity": 5, "refill": 1}
 MISTAKES = [
     ('{\n"workers": 2\n"listen": []}', "line 3"),
+    ("{ /* none */ }", "a comment"),
     ({"worker": 2}, 'unknown field "worker"'),
     ('{"workers":1,"workers":2}', 'repeated field "workers"'),
     ({"workers": 0}, "workers must be a whole number from 1 to 256"),

@@ -56,7 +56,7 @@ def test_the_package_does_its_job(tmp_path):
 def test_the_units_are_valid_and_locked_down(tree, tmp_path):
     for path in tree.rglob("systemd/system/*"):
         (tmp_path / path.name).write_text(
-            re.sub(r"=(/usr/\S*bin/)", rf"={tree}\1", path.read_text())
+            re.sub(r"/usr/\S*bin/", rf"{tree}\g<0>", path.read_text())
         )
     assert output_of("systemd-analyze", "verify", "--man=no", *tmp_path.iterdir()) == ""
     service = tmp_path / "ratelimitd.service"

@@ -16,11 +16,18 @@ def notices(tmp_path):
 
 
 def test_it_tells_the_manager_each_change_of_state(start, notices):
-    daemon = start(env=os.environ | {"NOTIFY_SOCKET": notices.getsockname()})
-    daemon.reload()
+    daemon = start(config={}, env=os.environ | {"NOTIFY_SOCKET": notices.getsockname()})
+    daemon.reload("bad")
+    daemon.reload({})
     daemon.stop()
-    heard = [notices.recv(100) for _ in range(4)]
-    assert heard == [b"READY=1", b"RELOADING=1", b"READY=1", b"STOPPING=1"]
+    assert [notices.recv(100) for _ in range(6)] == [
+        b"READY=1",
+        b"RELOADING=1",
+        b"READY=1\nSTATUS=The last reload failed",
+        b"RELOADING=1",
+        b"READY=1\nSTATUS=",
+        b"STOPPING=1",
+    ]
 
 
 def test_it_feeds_the_watchdog(start, notices):
