@@ -165,8 +165,10 @@ static void serve(struct daemon *daemon, const sigset_t *signals)
 /* Returns false if buckets were lost. */
 static bool stop(struct daemon *daemon)
 {
-    if (daemon->server)
+    if (daemon->server) {
+        daemon->api.store->give_up_us = clock_now_us(&daemon->clock) + STOP_GRACE_US;
         server_stop_accepting(daemon->server);
+    }
     for (size_t i = 0; i < daemon->listener_count; i++)
         listener_close(&daemon->listeners[i]);
     server_destroy(daemon->server);

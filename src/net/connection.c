@@ -8,7 +8,6 @@
 #define UNREAD_OUTPUT_BYTES ((size_t)4 << 20) /* for clients that send all before they read */
 #define LINGER_US 2000000
 #define STOP_QUIET_US 100000 /* for a request that was on its way when stopping began */
-#define STOP_GRACE_US 3000000
 
 struct connection {
     struct worker *worker;

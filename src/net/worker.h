@@ -6,6 +6,7 @@
 #include "net/protocol.h"
 
 #define READ_BYTES ((size_t)1 << 16)
+#define STOP_GRACE_US 3000000 /* for what had begun when stopping did */
 
 struct net_bounds {
     int64_t request_us;

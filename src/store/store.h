@@ -71,4 +71,6 @@ struct store {
     struct store_report (*report)(struct store *store);
     /* No job may be running. Returns false if buckets were lost. */
     bool (*destroy)(struct store *store);
+
+    _Atomic int64_t give_up_us; /* set on stopping: when work with no end in sight is to fail */
 };

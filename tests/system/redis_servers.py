@@ -23,8 +23,11 @@ class RedisServer:
         )
         self.start()
 
-    def start(self):
+    def launch(self):
         self.process = subprocess.Popen(list(map(str, self.command)))
+
+    def start(self):
+        self.launch()
         wait_until(self._answers, "Redis")
 
     def _answers(self):

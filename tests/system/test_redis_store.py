@@ -1,5 +1,6 @@
 """Several daemons on one Redis or one Cluster, and what happens when it fails."""
 
+import os
 import time
 from contextlib import ExitStack, closing
 
@@ -145,6 +146,71 @@ def test_a_partial_take_across_slots_is_undone(shared_cluster, front, tmp_path):
     assert spent(first, **org) == 0
 
 
+def user_on(cluster, node):
+    slots = ((n, node.cluster("KEYSLOT", f"{{u{n}}}")) for n in range(1000))
+    return next(f"u{n}" for n, slot in slots if cluster.owner(slot) is node)
+
+
+def test_a_wrong_guess_about_a_user_never_touches_the_organisation(cluster, front):
+    first, second = (front(cluster.nodes[0].address, limit=(1, 0)) for _ in range(2))
+    user, org = (user_on(cluster, node) for node in cluster.nodes[:2])
+    assert first.allows(user)
+    assert not second.call("check", all=[{"user": user}, {"user": org, "policy": "org"}])["allowed"]
+    assert cluster.nodes[1].client.info("commandstats")["cmdstat_mget"]["calls"] == 1
+
+
+@pytest.mark.parametrize("harm", ["kill", "freeze"])
+def test_one_bad_primary_fails_only_the_requests_that_need_it(cluster, front, harm):
+    for node in cluster.nodes:
+        node.client.config_set("cluster-require-full-coverage", "no")
+    healthy, shared, doomed = (user_on(cluster, node) for node in cluster.nodes)
+    daemon = front(cluster.nodes[0].address, limit=(100, 0), timeout=1)
+    org = {"user": shared, "policy": "org"}
+    requests = [{"all": [{"user": user}, org]} for user in (healthy, doomed)]
+    getattr(cluster.nodes[2], harm)()
+    assert outcomes(daemon, requests[1:]) == ["store_unavailable"]
+    assert outcomes(daemon, requests * 10) == [True, "store_unavailable"] * 10
+    assert spent(daemon, **org) == 10
+
+
+def test_an_undo_spares_an_equal_bucket_that_another_daemon_wrote(cluster, front):
+    first, second = (front(cluster.nodes[0].address, limit=(1, 0)) for _ in range(2))
+    a, b = ({"user": user_on(cluster, node)} for node in cluster.nodes[:2])
+    b["policy"] = "org"
+    second.call("check", tokens=CAPACITY, timestamp=100, **b)
+    cluster.nodes[1].freeze()
+    with first.lines() as lines:
+        lines.send({"all": [a, b], "timestamp": 100})
+        wait_until(cluster.nodes[0].client.dbsize)
+        second.call("refund", timestamp=100, **a)
+        assert second.allows(timestamp=100, **a)
+        cluster.nodes[1].thaw()
+        assert not lines.receive().get("allowed")
+    assert not second.allows(timestamp=100, **a)
+
+
+def test_separate_checks_of_one_user_pass_while_their_slot_moves(cluster, front):
+    daemon = front(cluster.nodes[0].address)
+    source, target, _ = cluster.nodes
+    user = user_on(cluster, source)
+    daemon.allows(user)
+
+    def check_both():
+        assert outcomes(daemon, [{"user": user}, {"user": user, "policy": "org"}]) == [True] * 2
+
+    cluster.move_slot(source.cluster("KEYSLOT", user), source, target, midway=check_both)
+
+
+def test_it_is_not_ready_while_redis_loads(serve, front):
+    server = serve("--key-load-delay", 20_000, "--loading-process-events-interval-bytes", 1024)
+    server.client.mset({n: os.urandom(1024) for n in range(2000)})
+    server.client.save()
+    daemon = front(server.address)
+    server.kill()
+    server.launch()
+    wait_until(lambda: b"loading" in daemon.get("/readyz").body)
+
+
 def test_a_right_guess_takes_one_commit(server, front):
     daemon, other = front(server.address), front(server.address)
     for _ in range(5):
@@ -176,7 +242,7 @@ def test_a_marked_value_is_still_the_bucket(server, front):
 
 
 def test_the_first_value_format_still_opens(server, front):
-    server.client.set(KEY, bytes.fromhex("b1 00 904e 00 00 c0843d 07 00 00 00"))
+    server.client.set(KEY, bytes.fromhex("b1 00 904e 00 00 c0843d 07 00 00 00 01020304"))
     assert spent(front(server.address)) == 7
 
 

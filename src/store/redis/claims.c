@@ -15,10 +15,11 @@ static struct claim *create(struct claims *claims, const struct rl_key *key, int
     claim->item.key = (struct text){memcpy(claim->text, name->bytes, name->length), name->length};
     claim->key.user = memcpy(claim->text + name->length, key->user, key->user_length);
     claim->key.space = &claim->space;
+    claim->cluster_slot = redis_key_slot(claim->item.key);
 
     if (rl_table_get(claims->guesses, key, &claim->bucket) &&
         rl_bucket_expiry_us(&claim->bucket, RL_FULL_GRACE) > now_us)
-        redis_value_write(&claim->item.held, &claim->bucket);
+        redis_value_write(&claim->item.held, &claim->bucket, claims->context->writer);
     LIST_INSERT_HEAD(&claims->chains[key->hash % CLAIM_CHAINS], claim, chain);
     return claim;
 }

@@ -7,12 +7,19 @@
 
 struct group;
 
-/* Where one slot of a group stands. */
+enum part_state {
+    PART_OPEN,
+    PART_APPLIED,
+    PART_STUCK,  /* applied, and another daemon has since built on that */
+    PART_FAILED, /* with its swap's fault, which every request that names it gets */
+};
+
+/* A group's claims in one slot. */
 struct part {
     struct swap swap;
-    bool is_sent;    /* in this round */
-    bool is_applied; /* in some round: Redis has held what the group wrote */
-    bool is_stuck;   /* and another daemon has since built on that */
+    enum part_state state;
+    bool is_sent;          /* in this round */
+    int64_t fewest_tokens; /* in any of its buckets, after this round's requests */
 };
 
 struct claim {
@@ -20,6 +27,7 @@ struct claim {
     size_t holders;
     struct rl_space space;
     struct rl_key key;
+    uint16_t cluster_slot;
     struct swap_item item;
 
     uint64_t blocked_in_pass; /* in which of the queue's passes an earlier request waited for it */
@@ -27,11 +35,13 @@ struct claim {
     /* While it is in a group. */
     struct group *group;
     STAILQ_ENTRY(claim) member;
-    struct part *part; /* the one that its slot's first claim brought */
-    struct part own_part;
+    struct part *part;
     struct redis_value base;    /* before the group's requests */
     struct redis_value written; /* by the group, once its part is applied */
-    enum value_kind kind;       /* this and the bucket change as the requests are applied */
+
+    /* These three change as the requests are applied. */
+    bool is_changed;
+    enum value_kind kind;
     struct rl_bucket bucket;
 
     char text[];

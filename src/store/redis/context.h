@@ -8,6 +8,7 @@
 struct redis_context {
     struct redis_options redis;
     struct store_options options;
+    uint32_t writer; /* random: names this daemon in the values that it writes */
     struct loop loop;
     struct pool *resolvers;
     struct event *link_changed; /* a link activates it on coming up and on going down */

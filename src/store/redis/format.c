@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-/* A bucket ends with a varint, whose last byte is below 0x80. */
+/* A writer's bytes are all below 0x80. */
 #define MARK_END '\xFF'
 #define CRC16_POLYNOMIAL 0x1021
 
@@ -58,24 +58,30 @@ enum value_kind redis_value_read(const struct redis_value *value, struct rl_buck
         return VALUE_ABSENT;
     struct text text = redis_value_text(value);
     text.length -= is_marked(value) ? MARK_BYTES : 0;
-    return codec_decode(&text, bucket) && text.length == 0 ? VALUE_BUCKET : VALUE_FOREIGN;
+    return codec_decode(&text, bucket) && text.length == WRITER_BYTES ? VALUE_BUCKET
+                                                                      : VALUE_FOREIGN;
 }
 
-void redis_value_write(struct redis_value *value, const struct rl_bucket *bucket)
+void redis_value_write(struct redis_value *value, const struct rl_bucket *bucket, uint32_t writer)
 {
     value->length = bucket ? (uint8_t)codec_encode(bucket, value->bytes) : 0;
+    for (int i = 0; bucket && i < WRITER_BYTES; i++)
+        value->bytes[value->length++] = (char)(writer >> (7 * i) & 0x7F);
 }
 
 void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us)
 {
-    mark[0] = (char)MIN(pause_us / 1000 + 1, MAX_MARK_MS);
+    mark[0] = (char)MIN(pause_us / 1000 + 1, UINT8_MAX);
     mark[1] = MARK_END;
 }
 
 int64_t redis_value_pause_us(const struct redis_value *value)
 {
-    if (!is_marked(value))
-        return 0;
-    int64_t milliseconds = (unsigned char)value->bytes[value->length - MARK_BYTES];
-    return MIN(milliseconds, MAX_MARK_MS) * 1000;
+    return is_marked(value) ? (uint8_t)value->bytes[value->length - MARK_BYTES] * INT64_C(1000) : 0;
+}
+
+void redis_value_unmark(struct redis_value *value)
+{
+    if (is_marked(value))
+        value->length -= MARK_BYTES;
 }

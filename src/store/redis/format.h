@@ -6,8 +6,8 @@
 #include "store/codec.h"
 
 #define REDIS_SLOTS 16384
+#define WRITER_BYTES 4
 #define MARK_BYTES 2
-#define MAX_MARK_MS 25
 
 void redis_key_put(struct buffer *out, const char *prefix, const struct rl_key *key);
 /* For SCAN: all the keys of one space or, if that is NULL, of every space. */
@@ -28,13 +28,15 @@ enum value_kind {
 
 /* `bucket` must be zero or an earlier bucket. */
 enum value_kind redis_value_read(const struct redis_value *value, struct rl_bucket *bucket);
-/* A NULL bucket is an absent one. */
-void redis_value_write(struct redis_value *value, const struct rl_bucket *bucket);
+/* A NULL bucket is an absent one. The writer's name behind it keeps a daemon from taking another's
+ * equal bucket for the one that it wrote itself. */
+void redis_value_write(struct redis_value *value, const struct rl_bucket *bucket, uint32_t writer);
 
 /* A mark behind a value asks the other daemons to leave it alone for a moment. */
 void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us);
 /* The pause that the value's mark asks for, or 0. */
 int64_t redis_value_pause_us(const struct redis_value *value);
+void redis_value_unmark(struct redis_value *value);
 
 static inline struct text redis_value_text(const struct redis_value *value)
 {

@@ -1,5 +1,6 @@
 #include "store/redis/group.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 #define FAULT_FOREIGN "this bucket's key in Redis holds something that is not a bucket"
@@ -41,43 +42,65 @@ void group_disband(struct group *group, struct claims *claims)
             claim->item.held.length = 0;
         claims_release(claims, claim);
     }
+    free(group->parts);
+}
+
+/* Retires each entry for which `stays` is false, and returns whether there was one. */
+static bool sift_entries(struct group *group, bool (*stays)(struct entry *), struct round *round)
+{
+    struct entries entries = STAILQ_HEAD_INITIALIZER(entries);
+    STAILQ_CONCAT(&entries, &group->entries);
+    bool has_retired = false;
+    for (struct entry *entry; (entry = STAILQ_FIRST(&entries));) {
+        STAILQ_REMOVE_HEAD(&entries, link);
+        struct entries *list = stays(entry) ? &group->entries : &round->retired;
+        STAILQ_INSERT_TAIL(list, entry, link);
+        has_retired |= list == &round->retired;
+    }
+    return has_retired;
 }
 
 /* Starting a round. */
 
 static void on_swapped(struct swap *swap)
 {
-    struct group *group = CONTAINER_OF(swap, struct claim, own_part.swap)->group;
+    struct group *group = swap->owner;
     if (--group->unanswered == 0)
         event_active(&group->answered, 0, 0);
 }
 
-static bool leads_part(const struct claim *claim)
+static bool form_parts(struct group *group, const struct nodes *nodes)
 {
-    return claim->part == &claim->own_part;
-}
-
-static void form_parts(struct group *group, const struct nodes *nodes)
-{
+    group->parts = malloc((nodes->slot_count > 1 ? group->claim_count : 1) * sizeof(struct part));
+    if (!group->parts)
+        return false;
     struct claim *claim;
     STAILQ_FOREACH (claim, &group->claims, member) {
-        uint16_t slot = nodes_slot(nodes, claim->item.key);
-        const struct claim *other = STAILQ_FIRST(&group->claims);
-        while (other != claim && other->part->swap.slot != slot)
-            other = STAILQ_NEXT(other, member);
-        claim->own_part = (struct part){.swap = {.slot = slot, .done = on_swapped}};
-        claim->part = other == claim ? &claim->own_part : other->part;
+        uint16_t slot = nodes_slot(nodes, claim->cluster_slot);
+        size_t i = 0;
+        while (i < group->part_count && group->parts[i].swap.slot != slot)
+            i++;
+        if (i == group->part_count)
+            group->parts[group->part_count++] =
+                (struct part){.swap = {.slot = slot, .owner = group, .done = on_swapped}};
+        claim->part = &group->parts[i];
     }
+    return true;
 }
 
 static void rewind_to_base(struct claim *claim)
 {
-    if (!claim->part->is_applied)
+    struct part *part = claim->part;
+    if (part->state == PART_OPEN) {
         claim->base = claim->item.held;
+        redis_value_unmark(&claim->base);
+    }
+    claim->is_changed = false;
     claim->kind = redis_value_read(&claim->base, &claim->bucket);
-    claim->own_part.swap.items = NULL;
-    claim->own_part.swap.item_count = 0;
-    claim->own_part.is_sent = false;
+    part->swap.items = NULL;
+    part->swap.item_count = 0;
+    part->is_sent = false;
+    part->fewest_tokens = INT64_MAX;
 }
 
 /* Returns false if the entry has no part in the commit. */
@@ -98,60 +121,86 @@ static bool apply(struct entry *entry)
     request->status = rl_apply(request->steps, request->count, &request->time);
     for (size_t i = 0; i < request->count && request->status == RL_OK; i++) {
         const struct rl_step *step = &request->steps[i];
-        if (step->write == RL_WRITE_BUCKET)
-            entry->claims[i]->bucket = step->bucket;
-        if (step->write != RL_WRITE_NOTHING)
-            entry->claims[i]->kind = step->write == RL_WRITE_BUCKET ? VALUE_BUCKET : VALUE_ABSENT;
+        struct claim *claim = entry->claims[i];
+        if (step->write == RL_WRITE_NOTHING)
+            continue;
+        claim->is_changed = true;
+        claim->kind = step->write == RL_WRITE_BUCKET ? VALUE_BUCKET : VALUE_ABSENT;
+        if (claim->kind == VALUE_BUCKET)
+            claim->bucket = step->bucket;
     }
     return true;
 }
 
-static void apply_entries(struct group *group, struct round *round)
-{
-    struct entries entries = STAILQ_HEAD_INITIALIZER(entries);
-    STAILQ_CONCAT(&entries, &group->entries);
-    for (struct entry *entry; (entry = STAILQ_FIRST(&entries));) {
-        STAILQ_REMOVE_HEAD(&entries, link);
-        struct entries *list = apply(entry) ? &group->entries : &round->retired;
-        STAILQ_INSERT_TAIL(list, entry, link);
-    }
-}
-
-static void add_to_swap(struct claim *claim, bool has_entries, int64_t now_us)
+static void add_to_part(struct claim *claim, uint32_t writer, int64_t now_us)
 {
     struct swap_item *item = &claim->item;
     struct part *part = claim->part;
-    bool is_bucket = claim->kind == VALUE_BUCKET;
-    int64_t expiry_us = is_bucket ? rl_bucket_expiry_us(&claim->bucket, RL_FULL_GRACE) : RL_NEVER;
-    redis_value_write(&item->next, is_bucket ? &claim->bucket : NULL);
+    const struct rl_bucket *bucket = claim->kind == VALUE_BUCKET ? &claim->bucket : NULL;
+    int64_t expiry_us = bucket ? rl_bucket_expiry_us(bucket, RL_FULL_GRACE) : RL_NEVER;
+    item->next = claim->base;
+    if (claim->is_changed)
+        redis_value_write(&item->next, bucket, writer);
     item->ttl_ms = expiry_us == RL_NEVER ? 0 : MAX(expiry_us - now_us, 0) / 1000 + 1;
     item->next_item = part->swap.items;
     part->swap.items = item;
     part->swap.item_count++;
+    part->fewest_tokens = MIN(part->fewest_tokens, bucket ? bucket->tokens : 0);
+
     /* Even a part that changes nothing is sent once, to confirm the guess. */
-    if (!part->is_applied)
-        part->is_sent = has_entries;
-    else if (!part->is_stuck)
+    if (part->state == PART_OPEN)
+        part->is_sent = !STAILQ_EMPTY(&claim->group->entries);
+    else if (part->state == PART_APPLIED)
         part->is_sent |= !redis_value_equal(&item->next, &item->held);
+}
+
+static void hold_back_the_fullest(struct group *group)
+{
+    struct part *fullest = NULL;
+    size_t open_count = 0;
+    for (size_t i = 0; i < group->part_count; i++) {
+        struct part *part = &group->parts[i];
+        if (part->state != PART_OPEN || !part->is_sent)
+            continue;
+        open_count++;
+        if (!fullest || part->fewest_tokens > fullest->fewest_tokens)
+            fullest = part;
+    }
+    if (open_count > 1)
+        fullest->is_sent = false;
+}
+
+static bool fail_for_memory(struct entry *entry)
+{
+    entry->fault = FAULT_NO_MEMORY;
+    return false;
+}
+
+static void work_out(struct group *group, uint32_t writer, struct round *round)
+{
+    struct claim *claim;
+    STAILQ_FOREACH (claim, &group->claims, member)
+        rewind_to_base(claim);
+    sift_entries(group, apply, round);
+    STAILQ_FOREACH (claim, &group->claims, member) {
+        if (claim->kind != VALUE_FOREIGN)
+            add_to_part(claim, writer, round->now_us);
+    }
+    hold_back_the_fullest(group);
 }
 
 void group_start_round(struct group *group, const struct nodes *nodes, struct round *round)
 {
-    struct claim *claim;
-    if (!group->has_started)
-        form_parts(group, nodes);
-    group->has_started = true;
-    STAILQ_FOREACH (claim, &group->claims, member)
-        rewind_to_base(claim);
-    apply_entries(group, round);
-    STAILQ_FOREACH (claim, &group->claims, member) {
-        if (claim->kind != VALUE_FOREIGN)
-            add_to_swap(claim, !STAILQ_EMPTY(&group->entries), round->now_us);
-    }
-    STAILQ_FOREACH (claim, &group->claims, member) {
-        if (leads_part(claim) && claim->part->is_sent) {
-            claim->part->swap.next_swap = round->swaps;
-            round->swaps = &claim->part->swap;
+    if (group->parts || form_parts(group, nodes))
+        work_out(group, nodes->context->writer, round);
+    else
+        sift_entries(group, fail_for_memory, round);
+
+    for (size_t i = 0; i < group->part_count; i++) {
+        struct part *part = &group->parts[i];
+        if (part->is_sent) {
+            part->swap.next_swap = round->swaps;
+            round->swaps = &part->swap;
             group->unanswered++;
         }
     }
@@ -175,59 +224,69 @@ static bool has_paid_enough(const struct claim *claim)
              (written.tokens == due->tokens && written.parts <= due->parts)));
 }
 
-struct findings {
-    bool any_applied;
-    bool any_open;
-    int64_t pause_us;
-    const char *fault;
-};
-
-static void note_outcome(struct part *part, struct findings *findings)
+static void note_outcome(struct part *part)
 {
-    const struct swap *swap = &part->swap;
-    if (swap->outcome == SWAP_APPLIED) {
-        part->is_applied = true;
-    } else if (swap->outcome == SWAP_FAILED) {
-        findings->fault = swap->fault;
-    } else if (swap->conflicted && part->is_applied) {
-        part->is_stuck = true;
-    } else {
-        findings->any_open = true;
-        findings->pause_us = MAX(findings->pause_us, swap->pause_us);
+    if (part->swap.outcome == SWAP_APPLIED)
+        part->state = PART_APPLIED;
+    else if (part->swap.outcome == SWAP_FAILED)
+        part->state = PART_FAILED;
+    else if (part->swap.outcome == SWAP_CONFLICTED && part->state == PART_APPLIED)
+        part->state = PART_STUCK;
+}
+
+static void note_what_was_written(struct claim *claim)
+{
+    struct part *part = claim->part;
+    if (part->is_sent && part->swap.outcome == SWAP_APPLIED)
+        claim->written = claim->item.held;
+    if (part->state == PART_STUCK && claim->kind != VALUE_FOREIGN && !has_paid_enough(claim)) {
+        part->state = PART_FAILED;
+        part->swap.fault = FAULT_STUCK;
     }
 }
 
-static void retire_all(struct group *group, const char *fault, struct round *round)
+static bool names_no_failed_part(struct entry *entry)
 {
-    struct entry *entry;
-    STAILQ_FOREACH (entry, &group->entries, link)
-        entry->fault = fault;
-    STAILQ_CONCAT(&round->retired, &group->entries);
+    for (size_t i = 0; i < entry->claim_count; i++) {
+        if (entry->claims[i]->part->state == PART_FAILED)
+            entry->fault = entry->claims[i]->part->swap.fault;
+    }
+    return entry->fault == NULL;
+}
+
+static bool is_unfinished(const struct part *part)
+{
+    return (part->state == PART_OPEN && part->swap.item_count > 0) ||
+           (part->is_sent && part->swap.outcome == SWAP_PUT_OFF);
 }
 
 enum group_verdict group_judge(struct group *group, struct round *round, int64_t *pause_us)
 {
-    struct findings findings = {0};
-    struct claim *claim;
     *pause_us = 0;
     /* A round without entries was an undoing, which is tried once. */
     if (STAILQ_EMPTY(&group->entries))
         return GROUP_OVER;
 
-    STAILQ_FOREACH (claim, &group->claims, member) {
-        struct part *part = claim->part;
-        if (leads_part(claim) && part->is_sent)
-            note_outcome(part, &findings);
-        if (part->is_sent && part->swap.outcome == SWAP_APPLIED)
-            claim->written = claim->item.held;
-        if (part->is_stuck && claim->kind != VALUE_FOREIGN && !has_paid_enough(claim))
-            findings.fault = FAULT_STUCK;
-        findings.any_applied |= part->is_applied;
+    for (size_t i = 0; i < group->part_count; i++) {
+        if (group->parts[i].is_sent)
+            note_outcome(&group->parts[i]);
     }
-    if (findings.fault || !findings.any_open) {
-        retire_all(group, findings.fault, round);
-        return findings.fault && findings.any_applied ? GROUP_NEXT_ROUND : GROUP_OVER;
+    struct claim *claim;
+    STAILQ_FOREACH (claim, &group->claims, member)
+        note_what_was_written(claim);
+
+    /* An entry that leaves changes what the others get, so they need another round. */
+    bool needs_round = sift_entries(group, names_no_failed_part, round);
+    bool has_written = false;
+    for (size_t i = 0; i < group->part_count; i++) {
+        const struct part *part = &group->parts[i];
+        needs_round |= is_unfinished(part);
+        has_written |= part->state != PART_OPEN;
+        if (part->is_sent && is_unfinished(part))
+            *pause_us = MAX(*pause_us, part->swap.pause_us);
     }
-    *pause_us = findings.pause_us;
-    return findings.any_applied ? GROUP_NEXT_ROUND : GROUP_REGROUP;
+    if (needs_round)
+        return has_written ? GROUP_NEXT_ROUND : GROUP_REGROUP;
+    STAILQ_CONCAT(&round->retired, &group->entries);
+    return GROUP_OVER;
 }

@@ -3,7 +3,11 @@
  * Each round applies the requests in order to the guessed values, and swaps in the results, one
  * part for each slot. A wrong guess brings the true value for the next round. Where some parts were
  * applied and others not, the applied ones keep their old values as the base, so the next round
- * leaves them alone, corrects them or undoes them, and always by compare-and-set. */
+ * leaves them alone, corrects them or undoes them, and always by compare-and-set.
+ *
+ * A correction fails if another daemon has been there since, and then the tokens stay spent. So the
+ * part with the most tokens, which is the least likely to deny and the most likely to be shared,
+ * goes last. */
 #pragma once
 
 #include "store/redis/entry.h"
@@ -18,7 +22,8 @@ struct group {
     struct entries entries;
     STAILQ_HEAD(, claim) claims;
     size_t claim_count;
-    bool has_started;
+    struct part *parts; /* NULL until its first round */
+    size_t part_count;
 
     size_t unanswered;
     struct event answered; /* activated when the round's last part is */
@@ -26,6 +31,7 @@ struct group {
     /* The queue's own. */
     struct queue *queue;
     enum group_verdict verdict;
+    bool has_started;
     bool is_pausing;
     LIST_ENTRY(group) link;
 };

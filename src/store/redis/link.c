@@ -91,14 +91,26 @@ static void on_hello(struct link_call *call, const redisReply *reply)
     }
 }
 
+/* HELLO is answered even while Redis is loading. */
+static void on_ping(struct link_call *call, const redisReply *reply)
+{
+    CONTAINER_OF(call, struct link, ping)->is_loading =
+        text_starts_with(reply_text(reply), "LOADING");
+}
+
+static void send_hello(struct link *link, const char *const *words)
+{
+    link_send(link, &link->hello, words);
+    link_send(link, &link->ping, (const char *[]){"PING", NULL});
+}
+
 static void greet(struct link *link)
 {
     const struct redis_options *redis = &link->context->redis;
     link->state = LINK_GREETING;
-    link_send(link, &link->hello,
-              (const char *[]){"HELLO", "2", redis->password ? "AUTH" : NULL,
-                               redis->username ? redis->username : "default", redis->password,
-                               NULL});
+    send_hello(link, (const char *[]){"HELLO", "2", redis->password ? "AUTH" : NULL,
+                                      redis->username ? redis->username : "default",
+                                      redis->password, NULL});
 }
 
 /* Connecting, and giving up. */
@@ -300,11 +312,22 @@ static int64_t silence_us(const struct link *link, int64_t now_us)
     return oldest ? now_us - oldest->sent_us : 0;
 }
 
+static void report_overdue_calls(struct link *link, int64_t now_us)
+{
+    for (struct link_call *call = STAILQ_FIRST(&link->calls);
+         call && now_us - call->sent_us > link->context->redis.timeout_us;
+         call = STAILQ_NEXT(call, queue)) {
+        if (call->overdue)
+            call->overdue(call);
+    }
+}
+
 void link_tick(struct link *link, int64_t now_us)
 {
+    report_overdue_calls(link, now_us);
     int64_t patience_us = MAX(PATIENCE_US, link->context->redis.timeout_us);
     bool hello_waits =
-        !STAILQ_EMPTY(&link->calls) && STAILQ_FIRST(&link->calls)->sent_us <= link->hello.sent_us;
+        !STAILQ_EMPTY(&link->calls) && STAILQ_FIRST(&link->calls)->sent_us <= link->ping.sent_us;
     if (link->state == LINK_DOWN)
         start_resolving(link);
     else if (link->state == LINK_CONNECTING && now_us - link->attempt_us > patience_us)
@@ -312,13 +335,15 @@ void link_tick(struct link *link, int64_t now_us)
     else if (silence_us(link, now_us) > patience_us)
         on_broken(link, "it does not answer");
     else if (link->state == LINK_UP && !hello_waits && now_us - link->hello.sent_us > HEARTBEAT_US)
-        link_send(link, &link->hello, (const char *[]){"HELLO", "2", NULL});
+        send_hello(link, (const char *[]){"HELLO", "2", NULL});
 }
 
 const char *link_trouble(const struct link *link, int64_t now_us)
 {
     if (link->state != LINK_UP)
         return FAULT_UNREACHABLE;
+    if (link->is_loading)
+        return FAULT_LOADING;
     return silence_us(link, now_us) > link->context->redis.timeout_us ? FAULT_SILENT : NULL;
 }
 
@@ -333,6 +358,7 @@ struct link *link_create(struct redis_context *context, const struct redis_addre
         .stream.descriptor = -1,
         .calls = STAILQ_HEAD_INITIALIZER(link->calls),
         .hello.answered = on_hello,
+        .ping.answered = on_ping,
         .memory_info.answered = on_memory_info,
     };
     start_resolving(link);

@@ -11,12 +11,14 @@
 
 #define FAULT_UNREACHABLE "Redis cannot be reached"
 #define FAULT_SILENT "Redis did not answer in time"
+#define FAULT_LOADING "Redis is loading its data"
 #define FAULT_LOST "the connection to Redis was lost"
 #define FAULT_NO_MEMORY "the daemon is out of memory"
 
 /* A command that waits for its reply, which is NULL if the connection was lost. */
 struct link_call {
     void (*answered)(struct link_call *call, const redisReply *reply);
+    void (*overdue)(struct link_call *call); /* optional: past the timeout, and not yet answered */
     int64_t sent_us;
     STAILQ_ENTRY(link_call) queue;
 };
@@ -35,6 +37,7 @@ struct link {
     enum link_state state;
     bool has_failed; /* the last attempt to connect did, so waiting for the next is no use */
     bool is_cluster;
+    bool is_loading;
     int64_t round_trip_us;
 
     /* Its owner's. */
@@ -54,6 +57,7 @@ struct link {
     redisReader *reader;
     STAILQ_HEAD(, link_call) calls;
     struct link_call hello;
+    struct link_call ping;
     struct link_call memory_info;
     const char *complaint;
     char server_error[160];

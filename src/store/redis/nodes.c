@@ -34,11 +34,6 @@ static struct link *link_named_by(struct nodes *nodes, const struct link *teller
     return link_to(nodes, host.length > 0 ? host : text_of(teller->address.host), port);
 }
 
-uint16_t nodes_slot(const struct nodes *nodes, struct text key)
-{
-    return nodes->slot_count > 1 ? redis_key_slot(key) : 0;
-}
-
 static struct route route_over(struct link *link)
 {
     if (!link)
@@ -60,6 +55,13 @@ struct route nodes_route(struct nodes *nodes, uint16_t slot)
             return (struct route){0};
     }
     return (struct route){.fault = FAULT_UNREACHABLE};
+}
+
+struct route nodes_route_patiently(struct nodes *nodes, uint16_t slot)
+{
+    struct link *owner = nodes->owners[slot];
+    return owner && owner->state == LINK_UP ? (struct route){.link = owner}
+                                            : nodes_route(nodes, slot);
 }
 
 struct route nodes_redirect(struct nodes *nodes, const struct link *from, struct text target,

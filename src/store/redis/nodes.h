@@ -28,7 +28,10 @@ struct nodes {
 bool nodes_init(struct nodes *nodes, struct redis_context *context);
 void nodes_finish(struct nodes *nodes);
 
-uint16_t nodes_slot(const struct nodes *nodes, struct text key);
+static inline uint16_t nodes_slot(const struct nodes *nodes, uint16_t cluster_slot)
+{
+    return nodes->slot_count > 1 ? cluster_slot : 0;
+}
 
 /* A link that can take a command now. Without one, `fault` says why, or is NULL if one is being
  * made and trying again shortly is worth it. */
@@ -37,7 +40,9 @@ struct route {
     const char *fault;
 };
 struct route nodes_route(struct nodes *nodes, uint16_t slot);
-/* The same for the "SLOT HOST:PORT" of a redirect, which is kept if `lasting`. */
+/* For work without a deadline, to which a slow link will do. */
+struct route nodes_route_patiently(struct nodes *nodes, uint16_t slot);
+/* The route for the "SLOT HOST:PORT" of a redirect, which is kept if `lasting`. */
 struct route nodes_redirect(struct nodes *nodes, const struct link *from, struct text target,
                             bool lasting);
 

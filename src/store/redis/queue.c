@@ -177,19 +177,39 @@ static struct group *create_group(struct queue *queue)
     return group;
 }
 
-static bool must_wait(const struct queue *queue, const struct entry *entry)
+/* At most, since it may name one bucket twice. */
+static size_t size_of_group_with(const struct entry *entry)
 {
-    size_t size = 0; /* of the group that it would make, at most */
+    size_t size = 0;
     for (size_t i = 0; i < entry->claim_count; i++) {
         const struct group *group = entry->claims[i]->group;
-        if (entry->claims[i]->blocked_in_pass == queue->pass || (group && group->has_started))
-            return true;
         size_t first = 0;
         while (entry->claims[first]->group != group)
             first++;
         size += !group ? 1 : first == i ? group->claim_count : 0;
     }
-    return size > MAX_SWAP_ITEMS;
+    return size;
+}
+
+static bool must_wait(const struct queue *queue, const struct entry *entry)
+{
+    for (size_t i = 0; i < entry->claim_count; i++) {
+        const struct claim *claim = entry->claims[i];
+        if (claim->blocked_in_pass == queue->pass || (claim->group && claim->group->has_started))
+            return true;
+    }
+    return size_of_group_with(entry) > MAX_SWAP_ITEMS;
+}
+
+/* Known in advance, so that it takes from none of its buckets and holds nobody up. */
+static const char *foreseeable_fault(const struct queue *queue, const struct entry *entry)
+{
+    const char *fault = entry_is_awaited(entry) ? NULL : FAULT_SILENT;
+    for (size_t i = 0; i < entry->claim_count && !fault; i++) {
+        uint16_t slot = nodes_slot(queue->nodes, entry->claims[i]->cluster_slot);
+        fault = nodes_route(queue->nodes, slot).fault;
+    }
+    return fault;
 }
 
 /* Unites the groups that the entry's buckets are in. */
@@ -210,6 +230,24 @@ static struct group *group_for(struct queue *queue, const struct entry *entry)
     return united ? united : create_group(queue);
 }
 
+static void place(struct queue *queue, struct entry *entry)
+{
+    entry->fault = foreseeable_fault(queue, entry);
+    if (!entry->fault && must_wait(queue, entry)) {
+        for (size_t i = 0; i < entry->claim_count; i++)
+            entry->claims[i]->blocked_in_pass = queue->pass;
+        STAILQ_INSERT_TAIL(&queue->waiting, entry, link);
+        return;
+    }
+    struct group *group = entry->fault ? NULL : group_for(queue, entry);
+    if (group) {
+        group_add(group, entry);
+        return;
+    }
+    entry->fault = entry->fault ? entry->fault : FAULT_NO_MEMORY;
+    STAILQ_INSERT_TAIL(&queue->round.retired, entry, link);
+}
+
 static void form_groups(struct queue *queue)
 {
     struct entries entries = STAILQ_HEAD_INITIALIZER(entries);
@@ -217,17 +255,7 @@ static void form_groups(struct queue *queue)
     queue->pass++;
     for (struct entry *entry; (entry = STAILQ_FIRST(&entries));) {
         STAILQ_REMOVE_HEAD(&entries, link);
-        struct group *group = NULL;
-        if (entry_is_awaited(entry) && must_wait(queue, entry)) {
-            for (size_t i = 0; i < entry->claim_count; i++)
-                entry->claims[i]->blocked_in_pass = queue->pass;
-            STAILQ_INSERT_TAIL(&queue->waiting, entry, link);
-        } else if (entry_is_awaited(entry) && (group = group_for(queue, entry))) {
-            group_add(group, entry);
-        } else {
-            entry->fault = FAULT_NO_MEMORY;
-            STAILQ_INSERT_TAIL(&queue->round.retired, entry, link);
-        }
+        place(queue, entry);
     }
 }
 
@@ -245,6 +273,7 @@ static void dispatch(evutil_socket_t unused, short events, void *argument)
     for (struct group *group; (group = LIST_FIRST(&queue->due));) {
         LIST_REMOVE(group, link); // NOLINT(*unix.Malloc): it cannot follow a removal from a LIST
         LIST_INSERT_HEAD(&queue->running, group, link);
+        group->has_started = true;
         group_start_round(group, queue->nodes, round);
     }
     swaps_send(queue->nodes, round->swaps);

@@ -4,6 +4,7 @@
 #include "store/redis/scan.h"
 #include "store/swept_table.h"
 
+#include <sodium.h>
 #include <stdlib.h>
 
 #define RESOLVERS 2
@@ -114,6 +115,7 @@ struct store *redis_store_create(const struct redis_options *redis_options,
         redis->store = (struct store){false, submit, start_scan, persist, trouble, report, destroy};
         redis->context.redis = *redis_options;
         redis->context.options = *options;
+        redis->context.writer = randombytes_random();
         redis->stop_task.run = stop;
         if (start(redis))
             return &redis->store;

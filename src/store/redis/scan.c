@@ -8,13 +8,12 @@
 
 #define PAGE_KEYS "256"
 #define MAX_SCANS 64
-#define MAX_ROUNDS 100 /* on one page */
+#define MAX_ROUNDS 1000 /* on one page */
 
 /* A key's value is read by a swap that guesses there is none. */
 struct candidate {
     struct swap swap;
     struct swap_item item;
-    struct scan *scan;
     bool is_doomed;
 };
 
@@ -40,11 +39,11 @@ struct scan {
 static void on_swapped(struct swap *swap)
 {
     struct candidate *candidate = CONTAINER_OF(swap, struct candidate, swap);
-    struct scan *scan = candidate->scan;
+    struct scan *scan = swap->owner;
     struct store_scan *job = scan->job;
     struct rl_bucket bucket = {0};
-    bool is_open = swap->outcome == SWAP_NOT_APPLIED;
-    if (swap->conflicted)
+    bool is_open = swap->outcome == SWAP_PUT_OFF;
+    if (swap->outcome == SWAP_CONFLICTED)
         is_open = redis_value_read(&candidate->item.held, &bucket) == VALUE_BUCKET &&
                   job->visitor(job->context, NULL, &bucket);
     else if (swap->outcome == SWAP_FAILED)
@@ -52,7 +51,7 @@ static void on_swapped(struct swap *swap)
     else if (swap->outcome == SWAP_APPLIED)
         job->forgotten += candidate->is_doomed;
 
-    candidate->is_doomed |= is_open && swap->conflicted;
+    candidate->is_doomed |= is_open && swap->outcome == SWAP_CONFLICTED;
     if (is_open) {
         swap->next_swap = scan->open;
         scan->open = swap;
@@ -70,9 +69,9 @@ static bool add_candidate(struct scan *scan, struct text key)
     if (!candidate || !key.bytes)
         return false;
     *candidate = (struct candidate){
-        .swap = {scan->open, &candidate->item, 1, nodes_slot(scan->nodes, key), on_swapped},
+        .swap = {scan->open, &candidate->item, 1, nodes_slot(scan->nodes, redis_key_slot(key)),
+                 .is_patient = true, .owner = scan, .done = on_swapped},
         .item.key = key,
-        .scan = scan,
     };
     scan->open = &candidate->swap;
     return true;
@@ -109,7 +108,7 @@ static void on_page(struct link_call *call, const redisReply *reply)
 
 static bool ask_for_page(struct scan *scan)
 {
-    struct route route = nodes_route(scan->nodes, scan->slot);
+    struct route route = nodes_route_patiently(scan->nodes, scan->slot);
     if (!route.link) {
         scan->job->job.fault = route.fault ? route.fault : FAULT_UNREACHABLE;
         return false;
@@ -144,6 +143,9 @@ static void advance(evutil_socket_t unused, short events, void *argument)
 {
     (void)unused, (void)events;
     struct scan *scan = argument;
+    int64_t give_up_us = scan->job->job.store->give_up_us;
+    if (give_up_us && context_now_us(scan->nodes->context) > give_up_us)
+        scan->job->job.fault = "the daemon is stopping";
     bool has_pages = scan->slot < MAX(scan->nodes->slot_count, 1);
     if (!scan->job->job.fault && (scan->open ? start_round(scan) : has_pages && ask_for_page(scan)))
         return;

@@ -1,9 +1,11 @@
 #include "store/redis/swap.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #define CONFLICTS_BEFORE_MARKING 2
+#define ROUND_TRIPS_WITH_MARKING (CONFLICTS_BEFORE_MARKING + 2)
 #define MAX_REDIRECTS 4
 #define PUT_OFF_US 2000
 
@@ -14,6 +16,7 @@
 /* ARGV is the flags and a mark, and then for each key the guess, the new value and its time to
  * live. The reply has an index and the value for each wrong guess; the index is negative if this
  * call marked the value. '?' stands for a value that can be nobody's guess. */
+static_assert(CODEC_MAX_BYTES - MARK_BYTES == 78, "the longest value that the script returns");
 static const char script[] =
     "local values, wrong, first, right = redis.call('MGET', unpack(KEYS)), {}, 1, true\n"
     "for i = 1, #KEYS do\n"
@@ -52,7 +55,7 @@ struct commit {
     struct link_call preamble;
     struct nodes *nodes;
     struct link *link;
-    struct swap *swaps;
+    struct swap *swaps; /* NULL once they are given up on */
     size_t item_count;
     unsigned redirects;
 };
@@ -62,8 +65,7 @@ static void conclude(struct swap *swaps, enum swap_outcome outcome, const char *
     for (struct swap *next; swaps; swaps = next) {
         next = swaps->next_swap;
         swaps->outcome = outcome;
-        swaps->conflicted = false;
-        swaps->pause_us = outcome == SWAP_NOT_APPLIED ? PUT_OFF_US : 0;
+        swaps->pause_us = outcome == SWAP_PUT_OFF ? PUT_OFF_US : 0;
         swaps->fault = fault;
         swaps->done(swaps);
     }
@@ -71,7 +73,7 @@ static void conclude(struct swap *swaps, enum swap_outcome outcome, const char *
 
 static void abandon(struct commit *commit, const char *fault)
 {
-    conclude(commit->swaps, fault ? SWAP_FAILED : SWAP_NOT_APPLIED, fault);
+    conclude(commit->swaps, fault ? SWAP_FAILED : SWAP_PUT_OFF, fault);
     free(commit);
 }
 
@@ -94,11 +96,15 @@ static void put_arguments(const struct commit *commit)
     struct link *link = commit->link;
     char flags[MAX_SWAP_ITEMS];
     size_t count = 0;
+    /* From further away, a mark would hold the others up and still be of no use in time. */
+    bool may_mark =
+        ROUND_TRIPS_WITH_MARKING * link->round_trip_us < link->context->redis.timeout_us;
     put_integer(link, (int64_t)commit->item_count);
     FOR_EACH_ITEM (item, commit) {
+        bool marks = may_mark && item->conflicts >= CONFLICTS_BEFORE_MARKING;
         link_put(link, item->key);
-        flags[count++] = (char)('0' + (item->next_item ? 0 : ENDS_SWAP) +
-                                (item->conflicts >= CONFLICTS_BEFORE_MARKING ? MARKS_IF_WRONG : 0));
+        flags[count++] =
+            (char)('0' + (item->next_item ? 0 : ENDS_SWAP) + (marks ? MARKS_IF_WRONG : 0));
     }
     link_put(link, (struct text){flags, count});
 
@@ -159,25 +165,26 @@ static void send_commit(struct commit *commit, struct route route, enum manner m
 /* Only errors that come before the script runs let a commit be sent again. */
 static void on_error(struct commit *commit, struct text error)
 {
-    static const char *const passing[] = {"TRYAGAIN", "CLUSTERDOWN", "LOADING", "BUSY"};
     struct nodes *nodes = commit->nodes;
+    struct link *link = commit->link;
     struct text rest = error;
     struct text kind = text_split(&rest, ' ');
     bool is_moved = text_is(kind, "MOVED");
     bool is_redirect = is_moved || text_is(kind, "ASK");
-    bool is_put_off = is_redirect || text_is(kind, "NOSCRIPT");
-    bool follows = is_put_off && commit->redirects++ < MAX_REDIRECTS;
-    for (size_t i = 0; i < LENGTH_OF(passing); i++)
-        is_put_off |= text_is(kind, passing[i]);
-    count_many(nodes->context->options.counters, COUNT_STORE_REDIRECTS, is_put_off);
+    bool lacks_script = text_is(kind, "NOSCRIPT");
+    if (!is_redirect && !lacks_script && !text_is(kind, "TRYAGAIN")) {
+        abandon(commit, nodes_note_refusal(nodes, link, error));
+        return;
+    }
 
-    if (!follows)
-        abandon(commit, is_put_off ? NULL : nodes_note_refusal(nodes, commit->link, error));
-    else if (is_redirect)
-        send_commit(commit, nodes_redirect(nodes, commit->link, rest, is_moved),
-                    is_moved ? BY_NAME : ASKING);
+    count_one(nodes->context->options.counters, COUNT_STORE_REDIRECTS);
+    if (commit->redirects++ == MAX_REDIRECTS || !(is_redirect || lacks_script))
+        abandon(commit, NULL);
+    else if (lacks_script)
+        send_commit(commit, (struct route){.link = link}, WITH_SOURCE);
     else
-        send_commit(commit, (struct route){.link = commit->link}, WITH_SOURCE);
+        send_commit(commit, nodes_redirect(nodes, link, rest, is_moved),
+                    is_moved ? BY_NAME : ASKING);
 }
 
 static void note_wrong_guess(struct swap *swap, struct swap_item *item, struct text held,
@@ -186,18 +193,19 @@ static void note_wrong_guess(struct swap *swap, struct swap_item *item, struct t
     item->held.length = (uint8_t)MIN(held.length, sizeof(item->held.bytes));
     memcpy(item->held.bytes, held.bytes, item->held.length);
     item->conflicts++;
-    swap->conflicted = true;
+    swap->outcome = SWAP_CONFLICTED;
     if (!is_own_mark)
         swap->pause_us = MAX(swap->pause_us, redis_value_pause_us(&item->held));
 }
 
 static void read_verdicts(const struct commit *commit, const redisReply *wrong)
 {
+    const struct redis_context *context = commit->nodes->context;
     long long index = 1;
     size_t at = 0;
     for (struct swap *swap = commit->swaps, *next; swap; swap = next) {
         next = swap->next_swap;
-        swap->conflicted = false;
+        swap->outcome = SWAP_APPLIED;
         swap->pause_us = 0;
         for (struct swap_item *item = swap->items; item; item = item->next_item, index++) {
             if (at + 1 < wrong->elements && llabs(wrong->element[at]->integer) == index) {
@@ -206,22 +214,31 @@ static void read_verdicts(const struct commit *commit, const redisReply *wrong)
                 at += 2;
             }
         }
-        for (struct swap_item *item = swap->items; item && !swap->conflicted;
-             item = item->next_item) {
-            item->held = item->next;
-            item->conflicts = 0;
+        swap->pause_us = MIN(swap->pause_us, context->redis.timeout_us / 2);
+        if (swap->outcome == SWAP_CONFLICTED) {
+            count_one(context->options.counters, COUNT_STORE_CONFLICTS);
+        } else {
+            for (struct swap_item *item = swap->items; item; item = item->next_item) {
+                item->held = item->next;
+                item->conflicts = 0;
+            }
         }
-        count_many(commit->nodes->context->options.counters, COUNT_STORE_CONFLICTS,
-                   swap->conflicted);
-        swap->outcome = swap->conflicted ? SWAP_NOT_APPLIED : SWAP_APPLIED;
         swap->done(swap);
     }
+}
+
+/* Their group may have buckets on other servers, which must not wait for this one. */
+static void on_overdue(struct link_call *call)
+{
+    struct commit *commit = CONTAINER_OF(call, struct commit, call);
+    conclude(commit->swaps, SWAP_FAILED, FAULT_SILENT);
+    commit->swaps = NULL;
 }
 
 static void on_answered(struct link_call *call, const redisReply *reply)
 {
     struct commit *commit = CONTAINER_OF(call, struct commit, call);
-    if (!reply) {
+    if (!reply || !commit->swaps) {
         abandon(commit, FAULT_LOST);
     } else if (reply->type != REDIS_REPLY_ARRAY) {
         on_error(commit, reply_text(reply));
@@ -237,7 +254,8 @@ void swaps_send(struct nodes *nodes, struct swap *swaps)
         struct swap *first = swaps;
         struct swap *last = first;
         size_t item_count = first->item_count;
-        while ((swaps = last->next_swap) && swaps->slot == first->slot &&
+        /* Not on a Cluster even within a slot: while that moves, its keys may lie apart. */
+        while ((swaps = last->next_swap) && nodes->slot_count == 1 &&
                item_count + swaps->item_count <= MAX_SWAP_ITEMS) {
             item_count += swaps->item_count;
             last = swaps;
@@ -250,7 +268,13 @@ void swaps_send(struct nodes *nodes, struct swap *swaps)
             continue;
         }
         *commit = (struct commit){
-            .call.answered = on_answered, .nodes = nodes, .swaps = first, .item_count = item_count};
-        send_commit(commit, nodes_route(nodes, first->slot), BY_NAME);
+            .call = {on_answered, first->is_patient ? NULL : on_overdue},
+            .nodes = nodes,
+            .swaps = first,
+            .item_count = item_count,
+        };
+        send_commit(commit,
+                    (first->is_patient ? nodes_route_patiently : nodes_route)(nodes, first->slot),
+                    BY_NAME);
     }
 }

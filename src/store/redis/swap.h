@@ -18,8 +18,9 @@ struct swap_item {
 
 enum swap_outcome {
     SWAP_APPLIED,
-    SWAP_NOT_APPLIED, /* Redis said so, or never saw it: it is safe to try again */
-    SWAP_FAILED,      /* it may have been applied */
+    SWAP_CONFLICTED, /* a guess was wrong, and nothing was set */
+    SWAP_PUT_OFF,    /* Redis said that it did not run it, or never saw it */
+    SWAP_FAILED,     /* it may have been applied */
 };
 
 /* Items of one slot, which are all set if every guess is right, and otherwise none. */
@@ -28,14 +29,15 @@ struct swap {
     struct swap_item *items;
     size_t item_count;
     uint16_t slot;
+    bool is_patient; /* waits past the timeout, for as long as the link lasts */
+    void *owner;
     /* May run before swaps_send returns, and must not send. */
     void (*done)(struct swap *swap);
 
     enum swap_outcome outcome;
-    bool conflicted;   /* why it was not applied: a guess was wrong */
     int64_t pause_us;  /* before trying again */
     const char *fault; /* why it failed */
 };
 
-/* Sends a list of swaps in as few commands as their slots allow. */
+/* Sends a list of swaps in as few commands as it can. */
 void swaps_send(struct nodes *nodes, struct swap *swaps);
