@@ -3,6 +3,7 @@
 #include "api/batch.h"
 #include "base/pool.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -13,16 +14,26 @@
 #define OWN_LIMITS "(own)"
 #define THROTTLE "(throttle)"
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
 static struct tally *tally_named(struct api *api, const char *name)
 {
-    struct tally *tally = api->tallies;
-    while (tally && strcmp(tally->name, name) != 0)
-        tally = tally->next;
-    if (!tally && (tally = tally_create(name, api->worker_count))) {
-        tally->next = api->tallies;
-        api->tallies = tally;
-    }
-    return tally;
+    char **found = tfind(name, &api->tallies, compare_names);
+    if (found)
+        return CONTAINER_OF(*found, struct tally, name);
+    struct tally *tally = tally_create(name, api->worker_count);
+    if (!tally || tsearch(tally->name, &api->tallies, compare_names))
+        return tally;
+    tally_destroy(tally);
+    return NULL;
+}
+
+static void destroy_tally_named(void *name)
+{
+    tally_destroy(CONTAINER_OF(name, struct tally, name));
 }
 
 bool api_init(struct api *api)
@@ -52,10 +63,7 @@ void api_finish(struct api *api)
     for (size_t i = 0; api->workers && i < api->worker_count; i++)
         batch_free_spares(&api->workers[i]);
     free(api->workers);
-    for (struct tally *next; api->tallies; api->tallies = next) {
-        next = api->tallies->next;
-        tally_destroy(api->tallies);
-    }
+    tdestroy(api->tallies, destroy_tally_named);
 }
 
 bool api_prepare(struct api *api, struct settings *settings)

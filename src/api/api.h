@@ -24,7 +24,7 @@ struct api {
     struct pool *replayers;
     int64_t started_us;
 
-    struct tally *tallies;
+    void *tallies; /* a tsearch tree of their names */
     struct tally *own_limits;
     struct policy throttle; /* the space of CL.THROTTLE, whose callers bring the limit */
 

@@ -2,6 +2,7 @@
 
 #include "api/metrics.h"
 #include "base/json_write.h"
+#include "base/log.h"
 
 #include <stdlib.h>
 
@@ -170,6 +171,8 @@ static void settle(struct batch *batch, struct call *call)
     if (request->fault || request->status != RL_OK) {
         struct error error;
         describe_failure(request, &error);
+        if (error.code == ERROR_TABLE_FULL && batch->api->counters->errors[error.code] == 0)
+            log_line(LOG_WARNING, "new users are being refused: %s", error.message);
         call_fail(batch, call, &error);
         return;
     }

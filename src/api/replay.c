@@ -61,6 +61,12 @@ static bool ends_with_array(const struct json_cursor *cursor)
     return rest.length > 0 && rest.bytes[rest.length - 1] == ']';
 }
 
+static bool has_limit(const cJSON *object)
+{
+    return cJSON_HasObjectItem(object, "policy") ||
+           (cJSON_HasObjectItem(object, "capacity") && cJSON_HasObjectItem(object, "refill"));
+}
+
 /* Gathers the members in `object`, with an empty array standing in for the events. */
 static bool read_members(struct json_cursor cursor, struct arena *arena, cJSON *object,
                          struct json_cursor *events, bool *events_are_last, struct error *error)
@@ -87,7 +93,7 @@ static bool read_members(struct json_cursor cursor, struct arena *arena, cJSON *
         member->type = cJSON_Array;
         *events = value;
         /* No other member is an array, so nothing valid follows: the events are read only once. */
-        *events_are_last = ends_with_array(&cursor);
+        *events_are_last = has_limit(object) && ends_with_array(&cursor);
         if (*events_are_last)
             return true;
         if (!json_skip_array(&value, "events", error))
@@ -203,8 +209,9 @@ static bool run(struct replay *replay, struct text request, bool needs_op, struc
     buffer_put(out, "{\"results\":[");
     if (!run_events(replay, &events, out, error))
         return false;
-    if (events_are_last && (!json_expect(&events, '}', "only events may be an array", error) ||
-                            !json_expect_end(&events, error)))
+    if (events_are_last &&
+        (!json_expect(&events, '}', "an unknown or repeated field follows the events", error) ||
+         !json_expect_end(&events, error)))
         return false;
     if (out->failed)
         return FAIL_NO_MEMORY(error);

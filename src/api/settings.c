@@ -58,13 +58,18 @@ const struct policy *settings_policy(const struct settings *settings, const char
     return policy;
 }
 
+static int compare_gate_name(const void *name, const void *gate)
+{
+    const struct text *wanted = name;
+    const char *other = ((const struct gate *)gate)->name;
+    int order = strncmp(wanted->bytes, other, wanted->length);
+    return order ? order : -(strlen(other) > wanted->length);
+}
+
 const struct gate *settings_gate(const struct settings *settings, struct text name)
 {
-    for (size_t i = 0; i < settings->gate_count; i++) {
-        if (text_is(name, settings->gates[i].name))
-            return &settings->gates[i];
-    }
-    return NULL;
+    return bsearch(&name, settings->gates, settings->gate_count, sizeof(struct gate),
+                   compare_gate_name);
 }
 
 struct fingerprint settings_fingerprint(const struct settings *settings, struct text token)

@@ -68,7 +68,7 @@ struct settings {
     struct rl_table *overrides;          /* only the buckets' limits mean anything */
     bool has_overrides;
 
-    struct gate *gates;
+    struct gate *gates; /* sorted by name */
     size_t gate_count;
     struct networks gate_callers;
     struct networks trusted_proxies;

@@ -15,7 +15,6 @@ enum outcome {
 };
 
 struct tally {
-    struct tally *next;
     struct top *_Atomic top; /* made at the first denial */
     size_t worker_count;
     char name[RL_MAX_SPACE_BYTES + 1];

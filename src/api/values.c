@@ -7,7 +7,9 @@
 #include <stdio.h>
 
 #define MAX_INTEGER_USER ((INT64_C(1) << 53) - 1)
-#define DURATION_FORMS "seconds, or a string such as \"250ms\", \"90s\", \"15m\", \"1h\" or \"30d\""
+#define DURATION_FORMS                                                                             \
+    "a number of seconds, or a string with a unit, such as \"250ms\", \"90s\", \"15m\", \"1h\" "   \
+    "or \"30d\""
 
 static bool read_decimal(const cJSON *value, struct decimal *number)
 {
@@ -130,8 +132,9 @@ static bool read_refill(const cJSON *value, struct rl_limit *limit, struct error
     struct decimal number;
     if (!read_decimal(value, &number) || number.negative || number.finer ||
         number.whole + (number.millionths > 0) > RL_MAX_TOKENS)
-        return FAIL(error, "refill must be a number from 0 to 10^15 with up to 6 decimals "
-                           "(for a third of a token a second, give refill 1 and period 3)");
+        return FAIL(error,
+                    "refill must be a number from 0 to 10^15 with up to 6 decimals, as in 0.5 "
+                    "(for a third of a token a second, give refill 1 and period 3)");
     limit->refill = number.whole;
     limit->refill_millionths = number.millionths;
     return true;

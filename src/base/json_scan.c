@@ -4,10 +4,15 @@
 
 #include <endian.h>
 #include <stdint.h>
+#include <sys/param.h>
 
 void json_syntax_error(const struct json_cursor *cursor, const char *at, const char *problem,
                        struct error *error)
 {
+    struct text document = text_between(cursor->start, cursor->end);
+    if (memchr(document.bytes, '\0', MIN(document.length, 4)))
+        problem = "a NUL, as in UTF-16; the text must be UTF-8";
+
     size_t line = 1;
     size_t column = 1;
     for (const char *byte = cursor->start; byte < at; byte++) {
@@ -127,11 +132,10 @@ static const char *scan_word(const char **at, const char *end, struct literal_li
         *at = rest.bytes;
         return NULL;
     }
-    if (**at == '\0' || (unsigned char)**at >= 0xFE)
-        return "a NUL or a UTF-16 mark; the text must be UTF-8";
     if (**at == '/' || **at == '#')
         return "a comment (only a configuration takes them, and with //)";
-    return "an unexpected character (names and strings take double quotes)";
+    return "an unexpected character (strings take double quotes; the only words are true, false "
+           "and null)";
 }
 
 static const char *scan_number(const char **at, const char *end, struct literal_list *list)
@@ -142,6 +146,19 @@ static const char *scan_number(const char **at, const char *end, struct literal_
     list_literal(list, (struct text){*at, length});
     *at += length;
     return NULL;
+}
+
+static const char *scan_closing(const char **at, const char *start, int depth)
+{
+    const char *before = *at;
+    while (before > start && is_space(before[-1]))
+        before--;
+    if (**at != ',' && before > start && before[-1] == ',') {
+        *at = before - 1;
+        return "a comma after the last item";
+    }
+    *at += depth > 0;
+    return depth > 0 ? NULL : "a value was expected";
 }
 
 bool json_scan(struct json_cursor *cursor, struct arena *arena, struct json_literal **literals,
@@ -169,8 +186,7 @@ bool json_scan(struct json_cursor *cursor, struct arena *arena, struct json_lite
             problem = ++depth > JSON_MAX_DEPTH ? "nesting deeper than 8" : NULL;
             at += !problem;
         } else if (*at == '}' || *at == ']' || *at == ',') {
-            problem = --depth < 0 ? "a value was expected" : NULL;
-            at += !problem;
+            problem = scan_closing(&at, cursor->start, depth--);
         } else {
             problem = scan_word(&at, end, &list);
         }

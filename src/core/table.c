@@ -144,7 +144,7 @@ static enum rl_status make_room(struct cell *cell, bool known, const struct plac
     return rl_shard_reserve(&cell->shard, count, bytes) ? RL_OK : RL_NO_MEMORY;
 }
 
-static enum rl_status write_all(struct place *places, const struct rl_step *steps, size_t count,
+static enum rl_status write_all(struct place *places, struct rl_step *steps, size_t count,
                                 int64_t now_us)
 {
     unsigned growing = 0;
@@ -157,7 +157,10 @@ static enum rl_status write_all(struct place *places, const struct rl_step *step
         enum rl_status status = RL_OK;
         if (growing >> i & 1)
             status = make_room(places[i].cell, steps[i].known, places, steps, count, now_us);
-        if (status != RL_OK)
+        /* A limit on trial turns nobody away, not even for want of room. */
+        if (status == RL_TABLE_FULL && steps[i].shadow && steps[i].action == RL_CHECK)
+            steps[i].write = RL_WRITE_NOTHING;
+        else if (status != RL_OK)
             return status;
     }
 

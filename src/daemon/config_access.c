@@ -6,16 +6,23 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+static bool read_token_file(struct loader *loader, const cJSON *value, const char *name,
+                            const char **path)
+{
+    if (loader->has_auth_none_flag)
+        return FAIL(loader->error, "%s cannot be used with --auth none", name);
+    loader->settings->auth = AUTH_TOKENS;
+    return read_path(loader, value, name, path);
+}
+
 bool read_client_token_file(struct loader *loader, const cJSON *value, const char *name)
 {
-    loader->settings->auth = AUTH_TOKENS;
-    return read_path(loader, value, name, &loader->client_token_file);
+    return read_token_file(loader, value, name, &loader->client_token_file);
 }
 
 bool read_admin_token_file(struct loader *loader, const cJSON *value, const char *name)
 {
-    loader->settings->auth = AUTH_TOKENS;
-    return read_path(loader, value, name, &loader->admin_token_file);
+    return read_token_file(loader, value, name, &loader->admin_token_file);
 }
 
 bool read_auth(struct loader *loader, const cJSON *value, const char *name)
@@ -28,6 +35,7 @@ bool read_auth(struct loader *loader, const cJSON *value, const char *name)
     const cJSON *values[LENGTH_OF(members)] = {0};
     if (json_is(value, cJSON_String | cJSON_Raw) && text_is(json_text(value), "none")) {
         loader->settings->auth = AUTH_NONE;
+        loader->has_auth_none_flag = json_is(value, cJSON_Raw);
         loader->client_token_file = loader->admin_token_file = NULL;
         return true;
     }

@@ -80,8 +80,6 @@ static bool read_gate(struct loader *loader, struct gate *gate, const cJSON *obj
         (values[DENY_STATUS] &&
          !read_whole(values[DENY_STATUS], "deny_status", 400, 599, &status, loader->error)))
         return false;
-    if (settings_gate(loader->settings, text_of(object->string)))
-        return FAIL(loader->error, "this gate is repeated");
     const cJSON *limits = values[LIMITS];
     if (!limits || !json_is(limits, cJSON_Array) || !limits->child ||
         cJSON_GetArraySize(limits) > RL_MAX_TAKES)
@@ -94,6 +92,11 @@ static bool read_gate(struct loader *loader, struct gate *gate, const cJSON *obj
     gate->deny_status = (int)status;
     gate->name = arena_copy(&loader->settings->arena, text_of(object->string));
     return gate->name || FAIL_NO_MEMORY(loader->error);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct gate *)a)->name, ((const struct gate *)b)->name);
 }
 
 bool load_gates(struct loader *loader)
@@ -116,5 +119,7 @@ bool load_gates(struct loader *loader)
             return FAIL_IN(loader->error, "gates.%.80s: ", object->string);
         settings->gate_count++;
     }
-    return true;
+    const struct gate *repeated = sort_and_find_repeat(settings->gates, settings->gate_count,
+                                                       sizeof(struct gate), compare_names);
+    return !repeated || FAIL(loader->error, "gates.%s is repeated", repeated->name);
 }

@@ -1,8 +1,6 @@
 /* "policies", and the flags that set the default one. */
 #include "daemon/loader.h"
 
-#include <stdlib.h>
-
 enum {
     CAPACITY,
     REFILL,
@@ -135,11 +133,10 @@ bool load_policies(struct loader *loader)
     if (!apply_flags(loader))
         return false;
 
-    qsort(policies, settings->policy_count, sizeof(*policies), compare_names);
-    for (size_t i = 1; i < settings->policy_count; i++) {
-        if (compare_names(&policies[i - 1], &policies[i]) == 0)
-            return FAIL(loader->error, "policies.%s is repeated", policies[i].space.name);
-    }
+    const struct policy *repeated =
+        sort_and_find_repeat(policies, settings->policy_count, sizeof(*policies), compare_names);
+    if (repeated)
+        return FAIL(loader->error, "policies.%s is repeated", repeated->space.name);
     settings->default_policy = settings_find_policy(settings, DEFAULT_POLICY);
     return true;
 }

@@ -14,6 +14,7 @@
 
 struct daemon {
     const struct flags *flags;
+    sigset_t signals;
     struct rl_seed seed;
     struct clock clock;
     struct counters counters;
@@ -64,11 +65,23 @@ static struct store *open_store(struct daemon *daemon, struct error *error)
 #endif
 }
 
+static void block_signal(struct daemon *daemon, int number)
+{
+    sigaddset(&daemon->signals, number);
+    pthread_sigmask(SIG_BLOCK, &daemon->signals, NULL);
+}
+
 static bool start(struct daemon *daemon, struct error *error)
 {
     struct config *config = &daemon->config;
     struct api *api = &daemon->api;
-    if (!config_load(config, daemon->flags, &daemon->seed, error) || !open_listeners(daemon, error))
+    if (!config_load(config, daemon->flags, &daemon->seed, error))
+        return false;
+    /* Not before, so that Ctrl-C ends a read that hangs; but before any thread exists, so that only
+     * `serve` receives them. */
+    block_signal(daemon, SIGINT);
+    block_signal(daemon, SIGTERM);
+    if (!open_listeners(daemon, error))
         return false;
 
     *api = (struct api){.store = open_store(daemon, error),
@@ -121,6 +134,9 @@ static void reload(struct daemon *daemon)
     manager_notify("RELOADING=1");
     bool is_valid = load_incoming(daemon, &error);
     if (is_valid) {
+        if (daemon->config.settings->auth == AUTH_TOKENS &&
+            daemon->incoming.settings->auth != AUTH_TOKENS)
+            log_line(LOG_WARNING, "there are no tokens any more: every caller is an admin");
         server_while_paused(daemon->server, swap_in, daemon);
         config_warn_of_restart(&daemon->config, &daemon->incoming);
         count_one(&daemon->counters, COUNT_RELOADS);
@@ -140,7 +156,7 @@ static void reassure_watchdog(void *unused)
     manager_notify("WATCHDOG=1");
 }
 
-static void serve(struct daemon *daemon, const sigset_t *signals)
+static void serve(struct daemon *daemon)
 {
     for (size_t i = 0; i < daemon->listener_count; i++)
         log_line(LOG_INFO, "listening on %s", address_name(&daemon->listeners[i].address).text);
@@ -150,7 +166,8 @@ static void serve(struct daemon *daemon, const sigset_t *signals)
     struct timeval third = timeval_of(manager_watchdog_us() / 3);
     struct timespec interval = {third.tv_sec, third.tv_usec * 1000};
     for (;;) {
-        int signal_number = sigtimedwait(signals, NULL, timerisset(&third) ? &interval : NULL);
+        int signal_number =
+            sigtimedwait(&daemon->signals, NULL, timerisset(&third) ? &interval : NULL);
         if (signal_number == SIGHUP)
             reload(daemon);
         else if (signal_number > 0)
@@ -181,25 +198,23 @@ static bool stop(struct daemon *daemon)
 
 bool daemon_run(const struct flags *flags, struct error *error)
 {
-    /* Blocked before any thread exists, so that only `serve` receives them. */
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGHUP);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    struct daemon daemon = {.flags = flags};
+    sigemptyset(&daemon.signals);
+    block_signal(&daemon, SIGHUP);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* Log rotation sends these out of habit, and dying would skip the last save. */
+    signal(SIGUSR1, SIG_IGN);
+    signal(SIGUSR2, SIG_IGN);
     /* Left to adjust these itself, malloc would come to keep the memory of large requests. */
     mallopt(M_MMAP_THRESHOLD, 4 << 20);
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
 
-    struct daemon daemon = {.flags = flags};
     rl_seed_init(&daemon.seed);
     clock_init(&daemon.clock);
     bool started = start(&daemon, error);
     if (started)
-        serve(&daemon, &signals);
+        serve(&daemon);
     bool saved = stop(&daemon);
     return started && (saved || FAIL(error, "the buckets could not be saved before stopping"));
 }

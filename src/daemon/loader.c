@@ -1,6 +1,7 @@
 #include "daemon/loader.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #define MAX_SECRET_BYTES 4096
 
@@ -56,4 +57,16 @@ bool check_name(struct loader *loader, const char *name)
     size_t length = strspn(name, NAME_CHARACTERS);
     return (length > 0 && length <= RL_MAX_SPACE_BYTES && name[length] == '\0') ||
            FAIL(loader->error, "a name must be 1 to 64 letters, digits, _, - or .");
+}
+
+const void *sort_and_find_repeat(void *items, size_t count, size_t size,
+                                 int (*compare)(const void *, const void *))
+{
+    qsort(items, count, size, compare);
+    for (size_t i = 1; i < count; i++) {
+        const char *item = (char *)items + i * size;
+        if (compare(item - size, item) == 0)
+            return item;
+    }
+    return NULL;
 }

@@ -19,6 +19,7 @@ struct loader {
     struct limit_values default_limit;
     const char *client_token_file;
     const char *admin_token_file;
+    bool has_auth_none_flag;
 };
 
 typedef bool option_reader(struct loader *loader, const cJSON *value, const char *name);
@@ -56,3 +57,7 @@ bool read_path(struct loader *loader, const cJSON *value, const char *name, cons
 bool read_secret(struct loader *loader, const char *path, struct buffer *file, struct text *secret);
 /* A name of a policy or a gate. */
 bool check_name(struct loader *loader, const char *name);
+
+/* Returns an item that is there twice, or NULL. */
+const void *sort_and_find_repeat(void *items, size_t count, size_t size,
+                                 int (*compare)(const void *, const void *));

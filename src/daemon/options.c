@@ -5,7 +5,7 @@
 #include <getopt.h>
 
 const struct option_row option_rows[OPTION_ROWS] = {
-    {"listen", "listen", "ADDR", "HOST:PORT or unix:PATH; may be repeated (127.0.0.1:8429)",
+    {"listen", "listen", "ADDR", "[tls:]IP:PORT or unix:PATH; repeatable (127.0.0.1:8429)",
      read_listen},
     {NULL, "capacity", "N", "tokens in a bucket of the default policy (5)", note_capacity},
     {NULL, "refill", "N", "tokens that it gains per period (1)", note_refill},
@@ -25,36 +25,62 @@ const struct option_row option_rows[OPTION_ROWS] = {
 };
 
 enum {
-    FIRST_ROW = 256,
-    CONFIG = 'c',
-    CHECK_CONFIG = 'k',
     HELP = 'h',
-    SHOW_VERSION = 'V',
+    FIRST_LONG_OPTION = 256,
+    CONFIG = FIRST_LONG_OPTION,
+    CHECK_CONFIG,
+    SHOW_VERSION,
+    FIRST_ROW,
 };
+
+static bool choose_command(struct flags *flags, enum command command, struct error *error)
+{
+    bool is_first = flags->command == COMMAND_SERVE || flags->command == command;
+    if (flags->command != COMMAND_HELP)
+        flags->command = command;
+    return is_first || flags->command == COMMAND_HELP ||
+           FAIL(error, "give only one of replay, --check-config and --version");
+}
 
 static bool note_flag(struct flags *flags, int found, const char *word, struct error *error)
 {
     switch (found) {
     case CONFIG:
+        if (flags->config_path)
+            return FAIL(error, "--config is given more than once");
         flags->config_path = optarg;
         return true;
     case CHECK_CONFIG:
-        flags->command = COMMAND_CHECK_CONFIG;
-        return true;
+        return choose_command(flags, COMMAND_CHECK_CONFIG, error);
     case HELP:
-        flags->command = COMMAND_HELP;
-        return true;
+        return choose_command(flags, COMMAND_HELP, error);
     case SHOW_VERSION:
-        flags->command = COMMAND_VERSION;
-        return true;
+        return choose_command(flags, COMMAND_VERSION, error);
     case ':':
         return FAIL(error, "%s needs a value", word);
     case '?':
-        return FAIL(error, "unknown option %s", word);
+        return optopt > 0 && optopt < FIRST_LONG_OPTION
+                   ? FAIL(error, "unknown option -%c (long options start with --)", optopt)
+                   : FAIL(error, "unknown option %s", word);
     default:
         return json_add_raw(&flags->arena, &flags->values[found - FIRST_ROW], "", optarg) ||
                FAIL_NO_MEMORY(error);
     }
+}
+
+static bool note_replay(struct flags *flags, int count, char **words, struct error *error)
+{
+    if (strcmp(words[0], "replay") != 0)
+        return FAIL(error, "unexpected argument \"%s\"", words[0]);
+    if (count != 2)
+        return FAIL(error, "replay takes one file, or - for standard input");
+    for (size_t i = 0; i < OPTION_ROWS; i++) {
+        if (flags->values[i].child)
+            return FAIL(error, "replay takes no --%s: its limit is in its file",
+                        option_rows[i].flag);
+    }
+    flags->replay_path = words[1];
+    return choose_command(flags, COMMAND_REPLAY, error);
 }
 
 bool flags_parse(struct flags *flags, int argc, char **argv, struct error *error)
@@ -74,17 +100,15 @@ bool flags_parse(struct flags *flags, int argc, char **argv, struct error *error
                 (struct option){option_rows[i].flag, required_argument, NULL, FIRST_ROW + i};
     }
 
-    for (int found; (found = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+    for (int found, index; (found = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
+        /* As when a variable in a script is empty. */
+        if ((found == CONFIG || found >= FIRST_ROW) && text_starts_with(text_of(optarg), "--"))
+            return FAIL(error, "--%s needs a value", known[index].name);
         if (!note_flag(flags, found, argv[optind - 1], error))
             return false;
     }
-    if (optind == argc || flags->command == COMMAND_HELP)
-        return true;
-    if (strcmp(argv[optind], "replay") != 0)
-        return FAIL(error, "unexpected argument \"%s\"", argv[optind]);
-    flags->command = COMMAND_REPLAY;
-    flags->replay_path = argv[optind + 1];
-    return argc - optind == 2 || FAIL(error, "replay takes one file, or - for standard input");
+    return optind == argc || flags->command == COMMAND_HELP ||
+           note_replay(flags, argc - optind, argv + optind, error);
 }
 
 static void print_row(FILE *stream, const char *flag, const char *argument, const char *help)
@@ -107,5 +131,5 @@ void flags_print_help(FILE *stream)
     print_row(stream, "check-config", "", "load the configuration, report, and exit");
     print_row(stream, "help", "", "show this text");
     print_row(stream, "version", "", "show the version");
-    fputs("\nTry it: curl -d '{\"user\":\"alice\"}' localhost:8429/v1/check\n", stream);
+    fputs("\nTry it: curl -d '{\"user\":\"guest\"}' localhost:8429/v1/check\n", stream);
 }

@@ -82,6 +82,14 @@ static void put_user(struct buffer *user, enum gate_key key, struct text value,
     }
 }
 
+static bool repeats_a_bucket(const struct rl_step *steps, size_t index)
+{
+    size_t first = 0;
+    while (!rl_key_equal(&steps[first].key, &steps[index].key))
+        first++;
+    return first < index;
+}
+
 bool gate_decode(const struct gate *gate, const struct http_head *head, struct batch *batch,
                  struct call *call, struct error *error)
 {
@@ -89,6 +97,7 @@ bool gate_decode(const struct gate *gate, const struct http_head *head, struct b
     if (!find_visitor(batch->settings, head, &visitor, error))
         return false;
     struct rl_step *steps = call_add_steps(batch, call, gate->limit_count);
+    size_t count = 0;
 
     for (size_t i = 0; i < gate->limit_count; i++) {
         const struct gate_limit *limit = &gate->limits[i];
@@ -102,8 +111,11 @@ bool gate_decode(const struct gate *gate, const struct http_head *head, struct b
         struct text user = {arena_copy(&batch->arena, buffer_text(&name)), name.length};
         if (!steps || !user.bytes)
             return FAIL_NO_MEMORY(error);
-        settings_aim(batch->settings, limit->policy, user, &steps[i]);
+        settings_aim(batch->settings, limit->policy, user, &steps[count]);
+        /* A missing header falls back on the address, which another limit may have charged. */
+        count += !repeats_a_bucket(steps, count);
     }
+    call->request.count = count;
     call->encode = encode_check;
     call->is_decision = call->is_all = true;
     call->frame.deny_status = (uint16_t)gate->deny_status;

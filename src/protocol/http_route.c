@@ -151,6 +151,8 @@ bool http_decode(struct session *session, const struct http_head *head, const st
         return page_decode(route->page, batch, call, error);
     if (!is_read(head) && head->query.length > 0)
         return FAIL(error, "a POST takes its fields in the JSON body, not in the query");
+    if (is_read(head) && body.length > 0)
+        return FAIL(error, "a GET takes its fields in the query, not in a body");
     if (route->operation == OPERATION_REPLAY) {
         struct replay_request replay = {body, session->channel->input_stays, .needs_op = false};
         return decode_replay(batch, call, replay, error);

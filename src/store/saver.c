@@ -37,8 +37,9 @@ static struct snapshot_time time_now(const struct saver *saver)
 
 static bool save(struct saver *saver, bool even_if_unchanged)
 {
-    uint64_t changes = rl_table_usage(saver->table).changes;
-    if (changes == saver->saved_changes && !even_if_unchanged && !saver->failing)
+    struct rl_table_usage usage = rl_table_usage(saver->table);
+    if (usage.changes == saver->saved_changes && !even_if_unchanged && !saver->failing &&
+        (usage.buckets == 0 || state_dir_has_file(&saver->directory)))
         return true;
 
     struct error error;
@@ -46,7 +47,7 @@ static bool save(struct saver *saver, bool even_if_unchanged)
     bool saved = state_dir_save(&saver->directory, saver->table, time, &error);
     count_one(saver->counters, saved ? COUNT_SAVES : COUNT_SAVE_FAILURES);
     if (saved) {
-        saver->saved_changes = changes;
+        saver->saved_changes = usage.changes;
         saver->saved_at_us = time.now_us;
     }
     if (saved && saver->failing)

@@ -123,13 +123,13 @@ enum snapshot_outcome snapshot_read(struct text file, struct rl_table *table,
 {
     struct text rest = file;
     uint64_t version;
-    if (!text_skip_prefix(&rest, MAGIC) || !varint_decode(&rest, &version))
+    if (rest.length < CHECKSUM_BYTES || !checksum_holds(file))
+        return SNAPSHOT_DAMAGED;
+    rest.length -= CHECKSUM_BYTES;
+    if (!text_skip_prefix(&rest, MAGIC) || !varint_decode(&rest, &version) || version == 0)
         return SNAPSHOT_DAMAGED;
     if (version > FORMAT_VERSION)
         return SNAPSHOT_NEWER;
-    if (version < FORMAT_VERSION || rest.length < CHECKSUM_BYTES || !checksum_holds(file))
-        return SNAPSHOT_DAMAGED;
-    rest.length -= CHECKSUM_BYTES;
 
     uint64_t saved_us;
     uint64_t saved_wall_us;

@@ -33,6 +33,29 @@ void state_dir_close(struct state_dir *directory)
     directory->descriptor = -1;
 }
 
+static bool is_still_at_its_path(const struct state_dir *directory)
+{
+    struct stat held;
+    struct stat named;
+    return fstat(directory->descriptor, &held) == 0 && stat(directory->path, &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
+bool state_dir_has_file(const struct state_dir *directory)
+{
+    return is_still_at_its_path(directory) &&
+           faccessat(directory->descriptor, STATE_FILE, F_OK, 0) == 0;
+}
+
+static bool reopen(struct state_dir *directory, struct error *error)
+{
+    state_dir_close(directory);
+    bool opened = state_dir_open(directory, directory->path, error);
+    if (!opened)
+        state_dir_close(directory);
+    return opened;
+}
+
 static bool set_aside(const struct state_dir *directory, struct error *error)
 {
     char name[64];
@@ -99,6 +122,8 @@ bool state_dir_load(struct state_dir *directory, struct rl_table *table, const s
 bool state_dir_save(struct state_dir *directory, struct rl_table *table, struct snapshot_time time,
                     struct error *error)
 {
+    if (!is_still_at_its_path(directory) && !reopen(directory, error))
+        return false;
     int at = directory->descriptor;
     unlinkat(at, UNFINISHED_FILE, 0);
     int descriptor = openat(at, UNFINISHED_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

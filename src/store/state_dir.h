@@ -16,5 +16,7 @@ void state_dir_close(struct state_dir *directory);
 /* No file is an empty table, and so is a damaged one, once it is set aside. */
 bool state_dir_load(struct state_dir *directory, struct rl_table *table, const struct rl_seed *seed,
                     struct snapshot_time time, struct counters *counters, struct error *error);
+bool state_dir_has_file(const struct state_dir *directory);
+/* Follows the path, if the directory has been removed or replaced. */
 bool state_dir_save(struct state_dir *directory, struct rl_table *table, struct snapshot_time time,
                     struct error *error);

@@ -128,9 +128,20 @@ def test_a_full_table_forgives_nobody(start):
     assert daemon.allows("A")
     assert flood(daemon, 30_000)[-1]["error"]["code"] == "table_full"
     assert not daemon.allows("A")
+    daemon.wait_for_log("new users are being refused")
     metrics = daemon.metrics()
     assert metrics['ratelimitd_errors_total{code="table_full"}'] > 0
     assert 0.9 * MIB < metrics["ratelimitd_memory_bytes"] < 1.05 * MIB
+
+
+def test_a_shadow_policy_turns_nobody_away_from_a_full_table(start):
+    config = policies(default=(5, 0), trial=(1, 0)) | {"max_memory_mb": 1}
+    config["policies"]["trial"]["shadow"] = True
+    daemon = start(config=config)
+    daemon.allows("known")
+    assert all(reply.get("allowed") for reply in flood(daemon, 30_000, policy="trial"))
+    both = daemon.call("check", all=[{"user": "known"}, {"user": "known", "policy": "trial"}])
+    assert both["allowed"] and daemon.call("peek", user="known")["remaining"] == 3
 
 
 def test_full_buckets_make_room_at_the_bound(start):

@@ -9,6 +9,12 @@ LIMIT = {"capacity": 5, "refill": 1}
 MISTAKES = [
     ('{\n"workers": 2\n"listen": []}', "line 3"),
     ("{ /* none */ }", "a comment"),
+    ('{"workers": 2,\n// "x": 1\n}', "line 1, column 14: a comma after the last item"),
+    ('{"listen": {"a": 1,}, "workers": 2}', "column 19: a comma after the last item"),
+    (
+        '{"gates": {"g": GATE, "g": GATE}}'.replace("GATE", '{"limits": [{"key": "global"}]}'),
+        "repeated",
+    ),
     ({"worker": 2}, 'unknown field "worker"'),
     ('{"workers":1,"workers":2}', 'repeated field "workers"'),
     ({"workers": 0}, "workers must be a whole number from 1 to 256"),
@@ -49,6 +55,12 @@ def test_a_mistake_is_reported_with_its_place(tmp_path):
         (["--capacity", "5x"], 1, "--capacity: capacity must be"),
         (["--config", "/absent"], 1, "cannot read /absent"),
         (["replay"], 2, "one file"),
+        (["-config", "x"], 2, "unknown option -c"),
+        (["--config", "a", "--config", "b"], 2, "more than once"),
+        (["--state-dir", "--check-config"], 2, "--state-dir needs a value"),
+        (["replay", "x", "--capacity", 9], 2, "takes no --capacity"),
+        (["replay", "x", "--check-config"], 2, "only one of"),
+        (["--auth", "none", "--client-token-file", "x"], 1, "cannot be used with --auth none"),
     ],
 )
 def test_a_bad_flag_is_named(flags, status, words):

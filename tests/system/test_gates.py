@@ -43,6 +43,23 @@ def test_each_kind_of_key_names_its_user(gated):
     assert [paid(daemon, user) for user in users] == [1] * 4
 
 
+def test_a_missing_header_does_not_charge_the_address_twice(gated):
+    daemon = gated("address", "header:X-Team")
+    assert [daemon.get("/v1/gate/site", VISITOR).status for _ in range(3)] == [200, 200, 429]
+
+
+def test_a_gate_is_found_by_its_whole_name(start):
+    names = ["a", "ab", "abc", "b", "B", "a-"]
+    gates = {
+        name: {"limits": [{"key": "global"}], "deny_status": 400 + 50 + n}
+        for n, name in enumerate(names)
+    }
+    daemon = start(config=policies(default=(1, 0)) | {"gates": gates})
+    daemon.allows("global")
+    statuses = [daemon.get(f"/v1/gate/{name}", VISITOR).status for name in names + ["abcd", ""]]
+    assert statuses == [*range(450, 456), 404, 404]
+
+
 def test_nothing_that_a_visitor_sends_is_a_way_round(gated):
     daemon = gated("address", "header:X-Team")
     tricks = [

@@ -47,6 +47,10 @@ BAD = [
     ("resize", '{"user":"u"}', "capacity is missing"),
     ("reset", "{}", "policy is missing"),
     ("replay", '{"capacity":5,"refill":1}', "events must be"),
+    ("replay", '{"events":[],"capacity":5,"refill":1,"tags":[]}', 'unknown field "tags"'),
+    ("replay", '{"capacity":5,"events":[],"refill":1,"tags":[]}', 'unknown field "tags"'),
+    ("replay", '{"capacity":5,"refill":1,"events":[],"tags":[]}', "unknown or repeated field"),
+    ("replay", "{}".encode("utf-16"), "UTF-16"),
     ("replay", '{"events":[]}', "capacity is missing"),
     ("replay", '{"capacity":5,"refill":1,"events":[["u",0,1],["u"]]}', "events[1]"),
     ("replay", '{"capacity":5,"refill":1,"events":[["u",0,1],]}', "events[1]"),
@@ -83,6 +87,7 @@ def test_a_query_is_decoded(daemon):
     daemon.allows("Zoë & co", timestamp=0)
     assert daemon.get("/v1/peek?user=Zo%C3%AB+%26+co&timestamp=0").json["remaining"] == 4
     assert "hex digits" in daemon.get("/v1/peek?user=%zz").error["message"]
+    assert "in the query" in daemon.request("GET", "/v1/peek?user=u", {}).error["message"]
 
 
 def test_a_file_with_policies_has_no_default(start):

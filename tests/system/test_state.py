@@ -3,6 +3,7 @@
 import hashlib
 import resource
 import shutil
+import signal
 import stat
 from pathlib import Path
 
@@ -77,6 +78,16 @@ def test_an_admin_change_is_on_disk_before_it_is_answered(boot):
     first.kill()
     second = boot()
     assert [remaining(second, user) for user in range(80)] == [3] * 80
+
+
+@pytest.mark.parametrize("clear", [Path.unlink, lambda state: shutil.rmtree(state.parent)])
+def test_a_removed_file_or_directory_is_made_again(boot, state, clear):
+    first = boot()
+    first.call("resize", user="u", capacity=3)
+    clear(state)
+    first.process.send_signal(signal.SIGUSR1)
+    assert first.stop() == 0
+    assert remaining(boot()) == 3
 
 
 def test_an_idle_daemon_writes_nothing(boot, state):

@@ -122,9 +122,9 @@ TEST(no_changed_or_missing_byte_of_a_state_file_goes_unnoticed)
     for (size_t i = 0; i < file.length; i++) {
         assert_int_equal(snapshot_read((struct text){file.bytes, i}, table, &seed, time),
                          SNAPSHOT_DAMAGED);
-        file.bytes[i] ^= 1;
+        file.bytes[i] ^= 2;
         assert_int_equal(snapshot_read(buffer_text(&file), table, &seed, time), SNAPSHOT_DAMAGED);
-        file.bytes[i] ^= 1;
+        file.bytes[i] ^= 2;
     }
     rl_table_destroy(table);
     buffer_finish(&file);
