@@ -124,7 +124,7 @@ struct rl_entry *rl_shard_find(const struct rl_shard *shard, const struct rl_key
 
 void rl_shard_prefetch_slot(const struct rl_shard *shard, uint64_t hash)
 {
-    if (!shard->slots)
+    if (!shard->recent_terms)
         return;
     __builtin_prefetch(&shard->slots[probe_start(shard, hash).position]);
     __builtin_prefetch(terms_at(shard, shard->recent_terms));

@@ -25,6 +25,7 @@ struct connection {
     int64_t since_us; /* when the unfinished request began, or else the last progress */
     bool reading;
     bool writing;
+    bool paused; /* until the client reads its replies */
     bool lingering;
     bool broken; /* to be closed as soon as the session no longer waits */
 
@@ -175,8 +176,9 @@ static void proceed(struct connection *connection)
     settle_charge(connection);
 
     bool wants_input = connection->lingering || (connection->turn == TURN_READ && has_room);
-    if (!has_room && connection->reading)
+    if (!has_room && !connection->paused)
         count_one(connection->worker->context->counters, COUNT_READ_PAUSES);
+    connection->paused = !has_room;
     /* Most waits end before more input comes, so the read event stays until it fires. */
     if (connection->turn != TURN_WAIT)
         connection->broken |= !watch(&connection->read_event, &connection->reading, wants_input);

@@ -1,5 +1,6 @@
 """The shipped examples in the real proxies. Only their ports and paths are changed."""
 
+import hashlib
 import http.client
 import os
 import re
@@ -30,7 +31,8 @@ pytestmark = pytest.mark.release_only
 
 class Backend(BaseHTTPRequestHandler):
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0))) or b"backend"
+        upload = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = hashlib.sha256(upload).digest() if upload else b"backend"
         self.send_response(200)
         self.send_header("Content-Length", len(body))
         self.end_headers()
@@ -117,7 +119,7 @@ def test_a_visitor_gets_the_backend_until_the_limit(site, proxy):
     opened = running.daemon.counted("connections_opened")
     upload = os.urandom(300_000)
     assert running.visit("/../reset?policy=visitor").status in (200, 400)
-    assert running.visit("/upload", upload).body == upload
+    assert running.visit("/upload", upload).body == hashlib.sha256(upload).digest()
     assert running.visit(headers={"Origin": "null", "Authorization": "x"}).body == b"backend"
     forged = [running.visit(headers={"X-Forwarded-For": f"192.0.2.{n}"}) for n in range(20)]
     assert [reply.status for reply in forged[2:]] == [429] * 18

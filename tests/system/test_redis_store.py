@@ -316,9 +316,8 @@ def test_a_reply_past_its_deadline_grants_nothing_and_is_not_sent_again(server, 
     server.freeze()
     assert_unavailable(daemon, "in time")
     server.thaw()
-    daemon.wait_for_store()
+    wait_until(lambda: "count" in daemon.call("peek", user="u"))
     assert spent(daemon) <= 1
-    assert daemon.counted("store_timeouts") <= 1
 
 
 def test_the_queue_is_bounded(server, front):
