@@ -19,7 +19,7 @@ static void put_varint(struct buffer *out, uint64_t value)
         out->length += varint_encode(value, out->bytes + out->length);
 }
 
-static bool put_record(void *context, const struct rl_key *key, const struct rl_bucket *bucket)
+bool snapshot_put_record(void *context, const struct rl_key *key, const struct rl_bucket *bucket)
 {
     struct buffer *out = context;
     put_varint(out, key->space->length);
@@ -64,7 +64,7 @@ bool snapshot_write(int descriptor, struct rl_table *table, struct snapshot_time
     bool written = true;
     size_t shard_count = rl_table_shard_count(table);
     for (size_t i = 0; written && i < shard_count; i++) {
-        rl_table_visit_shard(table, i, put_record, &out);
+        rl_table_visit_shard(table, i, snapshot_put_record, &out);
         if (out.length >= WRITE_BYTES || i + 1 == shard_count)
             written = flush(descriptor, &out, &checksum);
     }

@@ -16,6 +16,9 @@ enum snapshot_outcome {
     SNAPSHOT_NO_MEMORY,
 };
 
+/* What is done under a shard's lock. Its context is a buffer. */
+rl_visitor snapshot_put_record;
+
 /* Holds one shard's lock at a time, and none while writing. On failure errno says why. */
 bool snapshot_write(int descriptor, struct rl_table *table, struct snapshot_time time);
 

@@ -27,8 +27,8 @@ SECTIONS: dict[str, Sequence[Callable[[Lab], Table]]] = {
     "production": [scenarios.PRODUCTION, state.measure_restart],
     "store": [scenarios.STORE],
     "inputs": scenarios.INPUTS,
-    "latency": [latency.measure_in_memory, latency.measure_saving],
-    "library": [library.measure],
+    "latency": [latency.measure_in_memory, latency.measure_saving, library.measure_holds],
+    "library": [library.measure_takes],
 }
 
 

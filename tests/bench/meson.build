@@ -13,3 +13,4 @@ executable(
 
 executable('bench-floor', 'floor.c', build_by_default: false)
 executable('bench-library', 'library.c', dependencies: ratelimit_dep, build_by_default: false)
+executable('bench-holds', 'holds.c', dependencies: internals, build_by_default: false)

@@ -1,0 +1,79 @@
+/* Prints the longest CPU time, in microseconds, for which each kind of work holds a shard's lock.
+ */
+#include "base/buffer.h"
+#include "store/snapshot.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <time.h>
+
+#define SHARDS 1024         /* as under the default max_memory_mb */
+#define PUTS_PER_READING 16 /* the clock costs more than an ordinary put */
+
+struct stopwatch {
+    double last_us;
+    double longest_us;
+};
+
+static void lap(struct stopwatch *watch)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    double now_us = (double)time.tv_sec * 1e6 + (double)time.tv_nsec / 1e3;
+    if (watch->last_us > 0)
+        watch->longest_us = MAX(watch->longest_us, now_us - watch->last_us);
+    watch->last_us = now_us;
+}
+
+static void time_growth(struct rl_table *table, const struct rl_seed *seed, long users)
+{
+    struct stopwatch watch = {0};
+    struct rl_space space;
+    struct rl_bucket bucket = {0};
+    rl_space_init(&space, "default", strlen("default"));
+    rl_limit_init(&bucket.limit, 5, 1, RL_SECOND);
+    for (long user = 0; user < users; user++) {
+        char name[32];
+        size_t length = (size_t)snprintf(name, sizeof(name), "user:%08ld", user);
+        struct rl_key key = rl_key_make(seed, &space, name, length);
+        rl_table_put(table, &key, &bucket);
+        if (user % PUTS_PER_READING == 0)
+            lap(&watch);
+    }
+    printf("growing\t%f\n", watch.longest_us);
+}
+
+static void time_pass(const char *name, struct rl_table *table, rl_visitor *visitor, void *context)
+{
+    struct stopwatch watch = {0};
+    lap(&watch);
+    for (size_t i = 0; i < rl_table_shard_count(table); i++) {
+        rl_table_visit_shard(table, i, visitor, context);
+        lap(&watch);
+    }
+    printf("%s\t%f\n", name, watch.longest_us);
+}
+
+static bool put_and_discard(void *context, const struct rl_key *key, const struct rl_bucket *bucket)
+{
+    struct buffer *out = context;
+    out->length %= 1 << 18;
+    return snapshot_put_record(out, key, bucket);
+}
+
+int main(int argc, char **argv)
+{
+    struct rl_table_options options = {.shard_count = SHARDS};
+    struct rl_table *table = rl_table_create(&options);
+    struct buffer out = {0};
+    if (argc != 2 || !table)
+        return EXIT_FAILURE;
+    time_growth(table, &options.seed, strtol(argv[1], NULL, 10));
+    time_pass("a sweep or `prune`", table, rl_sweep_visitor, &(struct rl_sweep){0, RL_NO_GRACE});
+    time_pass("a save", table, put_and_discard, &out);
+    time_pass("`reset`", table, rl_forget_visitor, NULL);
+    buffer_finish(&out);
+    rl_table_destroy(table);
+    return EXIT_SUCCESS;
+}
