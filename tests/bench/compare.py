@@ -103,7 +103,8 @@ class Comparison:
                 table.add(case.name, "needs Redis 8.8")
                 continue
             ours = figures[case.name]
-            lead: list[str | float] = [case.name, *map(statistics.median, zip(*map(astuple, ours)))]
+            medians = [statistics.median(column) for column in zip(*map(astuple, ours))]
+            lead: list[str | float] = [case.name, *medians]
             rivals = [versus for versus in case.versus if versus.other in figures]
             if not rivals:
                 table.add(*lead)

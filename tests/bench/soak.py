@@ -139,7 +139,8 @@ def main() -> int:
     if minutes < 8:
         parser.error("memory needs 8 minutes to settle")
     with Lab(Path("build").resolve(), sorted(os.sched_getaffinity(0)), quick=False) as lab:
-        return 0 if Soak(lab, minutes * 60).run() else 1
+        has_passed = Soak(lab, minutes * 60).run()
+    return 0 if has_passed else 1
 
 
 if __name__ == "__main__":

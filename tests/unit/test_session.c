@@ -48,7 +48,7 @@ TEST(lines_may_be_split_at_any_byte)
     assert_same_however_split("\xEF\xBB\xBF{\"user\":\"Zo\xC3\xAB\"}\r\n\n{bad\n[{\"user\":1}]\n"
                               "{\"op\":\"replay\",\"policy\":\"default\",\"events\":[[1,0,1]]}\n"
                               "{\"op\":\"reset\",\"policy\":\"default\"}\n{\"user\":1}",
-                              "true", 4);
+                              ":true", 3);
 }
 
 TEST(the_redis_protocol_may_be_split_at_any_byte)

@@ -71,7 +71,7 @@ static void on_swapped(struct swap *swap)
 
 static bool form_parts(struct group *group, const struct nodes *nodes)
 {
-    group->parts = malloc((nodes->slot_count > 1 ? group->claim_count : 1) * sizeof(struct part));
+    group->parts = calloc(nodes->slot_count > 1 ? group->claim_count : 1, sizeof(struct part));
     if (!group->parts)
         return false;
     struct claim *claim;

@@ -295,15 +295,21 @@ bool queue_init(struct queue *queue, struct nodes *nodes, struct rl_table *guess
     return queue->dispatch && queue->deadline;
 }
 
+static void drop_groups(struct queue *queue, struct group *group)
+{
+    for (struct group *next; group; group = next) {
+        next = LIST_NEXT(group, link);
+        retire_all(queue, &group->entries);
+        destroy_group(group);
+    }
+}
+
 void queue_finish(struct queue *queue)
 {
     if (!queue->nodes)
         return;
-    for (struct group *group;
-         (group = LIST_FIRST(&queue->running)) || (group = LIST_FIRST(&queue->due));) {
-        retire_all(queue, &group->entries);
-        destroy_group(group);
-    }
+    drop_groups(queue, LIST_FIRST(&queue->running));
+    drop_groups(queue, LIST_FIRST(&queue->due));
     retire_all(queue, &queue->waiting);
     retire_all(queue, &queue->round.retired);
     buffer_finish(&queue->claims.name);
