@@ -61,13 +61,8 @@ static bool ends_with_array(const struct json_cursor *cursor)
     return rest.length > 0 && rest.bytes[rest.length - 1] == ']';
 }
 
-static bool has_limit(const cJSON *object)
-{
-    return cJSON_HasObjectItem(object, "policy") ||
-           (cJSON_HasObjectItem(object, "capacity") && cJSON_HasObjectItem(object, "refill"));
-}
-
-/* Gathers the members in `object`, with an empty array standing in for the events. */
+/* Gathers the members in `object`, with an empty array standing in for the events. Those are
+ * taken to be last only if `events_are_last` comes in true. */
 static bool read_members(struct json_cursor cursor, struct arena *arena, cJSON *object,
                          struct json_cursor *events, bool *events_are_last, struct error *error)
 {
@@ -93,7 +88,7 @@ static bool read_members(struct json_cursor cursor, struct arena *arena, cJSON *
         member->type = cJSON_Array;
         *events = value;
         /* No other member is an array, so nothing valid follows: the events are read only once. */
-        *events_are_last = has_limit(object) && ends_with_array(&cursor);
+        *events_are_last = *events_are_last && ends_with_array(&cursor);
         if (*events_are_last)
             return true;
         if (!json_skip_array(&value, "events", error))
@@ -195,24 +190,32 @@ static bool run_events(struct replay *replay, struct json_cursor *cursor, struct
     return decide(replay, &events, out, error);
 }
 
+static bool read_head(struct replay *replay, struct text request, bool needs_op,
+                      struct json_cursor *events, bool *events_are_last, struct error *error)
+{
+    cJSON object = {.type = cJSON_Object};
+    return read_members(json_cursor_at(request, MAX_VALUE_TOKENS), &replay->arena, &object, events,
+                        events_are_last, error) &&
+           choose_limit(replay, &object, needs_op, error);
+}
+
 static bool run(struct replay *replay, struct text request, bool needs_op, struct buffer *out,
                 struct error *error)
 {
-    cJSON object = {.type = cJSON_Object};
     struct json_cursor events = {0};
-    bool events_are_last = false;
-    if (!read_members(json_cursor_at(request, MAX_VALUE_TOKENS), &replay->arena, &object, &events,
-                      &events_are_last, error) ||
-        !choose_limit(replay, &object, needs_op, error))
-        return false;
-
+    bool events_are_last = true;
+    bool is_valid = read_head(replay, request, needs_op, &events, &events_are_last, error);
     buffer_put(out, "{\"results\":[");
-    if (!run_events(replay, &events, out, error))
+    if (is_valid && !run_events(replay, &events, out, error))
         return false;
-    if (events_are_last &&
-        (!json_expect(&events, '}', "an unknown or repeated field follows the events", error) ||
-         !json_expect_end(&events, error)))
+    if (is_valid && events_are_last)
+        is_valid =
+            json_expect(&events, '}', "a } was expected", error) && json_expect_end(&events, error);
+    if (!is_valid) {
+        /* The cause may lie behind the events, where only a reading of everything can name it. */
+        read_head(replay, request, needs_op, &events, &(bool){false}, error);
         return false;
+    }
     if (out->failed)
         return FAIL_NO_MEMORY(error);
     out->length -= replay->decided > 0; /* the last comma */

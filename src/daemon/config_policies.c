@@ -19,8 +19,7 @@ bool note_policies(struct loader *loader, const cJSON *value, const char *name)
            FAIL(loader->error, "%s must be an object with at least one policy", name);
 }
 
-/* Checked here as well as where it is used, so that the message blames the flag and not the file.
- */
+/* Checked here too, so that the message blames the flag and not the file. */
 static bool check_limit_flag(struct loader *loader, const char *name)
 {
     struct rl_limit limit;

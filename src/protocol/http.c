@@ -105,8 +105,7 @@ static bool read_request(struct session *session)
     if (status == PARSE_NEED_MORE && parser->max_body_bytes > 0 && check_size(parser, &error))
         return wait_for_more(session);
 
-    /* Once when the head is whole and, if the body comes later, again under the settings of then.
-     */
+    /* When the head is whole and, if the body comes later, again under the settings of then. */
     struct http_head head;
     struct route route;
     if (status == PARSE_FAILED || !http_describe(parser, channel->input, &head, &error))

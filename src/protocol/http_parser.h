@@ -46,8 +46,7 @@ struct http_head {
 
 enum parse_status http_parse_head(struct http_parser *parser, char *input, size_t length,
                                   struct error *error);
-/* Chunks are joined in place, right behind the head. Once done, `parsed` is the request's length.
- */
+/* Chunks are joined in place, behind the head. Once done, `parsed` is the request's length. */
 enum parse_status http_parse_body(struct http_parser *parser, char *input, size_t length,
                                   struct error *error);
 

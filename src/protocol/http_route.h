@@ -13,8 +13,7 @@ struct route {
     const char *extra_headers; /* may be set on failure too */
 };
 
-/* Whether the caller has shown a token, or is a proxy calling a gate. The head may be unfinished.
- */
+/* Whether the caller has a token, or is a proxy calling a gate. The head may be unfinished. */
 bool http_is_trusted(const struct session *session, const struct http_head *head);
 
 bool http_route(struct session *session, const struct http_head *head, struct route *route,

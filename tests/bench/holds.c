@@ -1,5 +1,4 @@
-/* Prints the longest CPU time, in microseconds, for which each kind of work holds a shard's lock.
- */
+/* Prints the longest CPU time, in microseconds, that each kind of work holds a shard's lock. */
 #include "base/buffer.h"
 #include "store/snapshot.h"
 

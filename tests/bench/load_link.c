@@ -1,5 +1,4 @@
-/* Sockets stay blocking, with a deadline: reads follow epoll, and writes fit the socket's buffer.
- */
+/* Sockets stay blocking, with a deadline: reads follow epoll, and writes fit their buffers. */
 #include "load.h"
 
 #include <err.h>

@@ -201,6 +201,19 @@ def test_separate_checks_of_one_user_pass_while_their_slot_moves(cluster, front)
     cluster.move_slot(source.cluster("KEYSLOT", user), source, target, midway=check_both)
 
 
+def test_a_moving_slot_fails_only_the_requests_that_need_it(cluster, front):
+    daemon = front(cluster.nodes[0].address, timeout=2)
+    source, target, other = cluster.nodes
+    user, org = {"user": user_on(cluster, source)}, {"user": user_on(cluster, other)}
+    daemon.call("check", **user)
+    slot = source.cluster("KEYSLOT", user["user"])
+    target.cluster("SETSLOT", slot, "IMPORTING", source.id)
+    source.cluster("SETSLOT", slot, "MIGRATING", target.id)
+    split = {"all": [org, user, user | {"policy": "org"}]}
+    assert outcomes(daemon, [split, org]) == ["store_unavailable", True]
+    assert spent(daemon, **org) == 1
+
+
 def test_it_is_not_ready_while_redis_loads(serve, front):
     server = serve("--key-load-delay", 20_000, "--loading-process-events-interval-bytes", 1024)
     server.client.mset({n: os.urandom(1024) for n in range(2000)})

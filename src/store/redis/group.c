@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #define FAULT_FOREIGN "this bucket's key in Redis holds something that is not a bucket"
+#define FAULT_PUT_OFF "a slot that the request names is moving, or its server is not connected"
 #define FAULT_STUCK "another daemon changed a bucket in the middle of a check across slots"
 
 void group_add(struct group *group, struct entry *entry)
@@ -234,6 +235,16 @@ static void note_outcome(struct part *part)
         part->state = PART_STUCK;
 }
 
+/* Or the requests that only share a bucket with it would miss their deadline too. */
+static void give_up_if_long_put_off(struct part *part, int64_t timeout_us)
+{
+    if (part->swap.outcome == SWAP_PUT_OFF &&
+        part->swap.items->put_offs > timeout_us / 4 / PUT_OFF_US) {
+        part->state = PART_FAILED;
+        part->swap.fault = FAULT_PUT_OFF;
+    }
+}
+
 static void note_what_was_written(struct claim *claim)
 {
     struct part *part = claim->part;
@@ -257,7 +268,7 @@ static bool names_no_failed_part(struct entry *entry)
 static bool is_unfinished(const struct part *part)
 {
     return (part->state == PART_OPEN && part->swap.item_count > 0) ||
-           (part->is_sent && part->swap.outcome == SWAP_PUT_OFF);
+           (part->state == PART_APPLIED && part->is_sent && part->swap.outcome == SWAP_PUT_OFF);
 }
 
 enum group_verdict group_judge(struct group *group, struct round *round, int64_t *pause_us)
@@ -268,8 +279,11 @@ enum group_verdict group_judge(struct group *group, struct round *round, int64_t
         return GROUP_OVER;
 
     for (size_t i = 0; i < group->part_count; i++) {
-        if (group->parts[i].is_sent)
-            note_outcome(&group->parts[i]);
+        struct part *part = &group->parts[i];
+        if (part->is_sent)
+            note_outcome(part);
+        if (part->is_sent && group->part_count > 1)
+            give_up_if_long_put_off(part, round->timeout_us);
     }
     struct claim *claim;
     STAILQ_FOREACH (claim, &group->claims, member)

@@ -39,6 +39,7 @@ struct group {
 /* Where a round puts what it has for others. */
 struct round {
     int64_t now_us;
+    int64_t timeout_us;
     struct entries retired;
     struct swap *swaps;
 };

@@ -312,6 +312,13 @@ static int64_t silence_us(const struct link *link, int64_t now_us)
     return oldest ? now_us - oldest->sent_us : 0;
 }
 
+/* Unlike a closed connection, this is no reason to expect that a new one will work. */
+static void give_up_on_silence(struct link *link)
+{
+    give_up(link, "it does not answer");
+    link->has_failed = true;
+}
+
 static void report_overdue_calls(struct link *link, int64_t now_us)
 {
     for (struct link_call *call = STAILQ_FIRST(&link->calls);
@@ -333,7 +340,7 @@ void link_tick(struct link *link, int64_t now_us)
     else if (link->state == LINK_CONNECTING && now_us - link->attempt_us > patience_us)
         try_next_candidate(link, strerror(ETIMEDOUT));
     else if (silence_us(link, now_us) > patience_us)
-        on_broken(link, "it does not answer");
+        give_up_on_silence(link);
     else if (link->state == LINK_UP && !hello_waits && now_us - link->hello.sent_us > HEARTBEAT_US)
         send_hello(link, (const char *[]){"HELLO", "2", NULL});
 }

@@ -285,6 +285,7 @@ bool queue_init(struct queue *queue, struct nodes *nodes, struct rl_table *guess
 {
     struct event_base *base = nodes->context->loop.base;
     queue->nodes = nodes;
+    queue->round.timeout_us = nodes->context->redis.timeout_us;
     queue->claims.context = nodes->context;
     queue->claims.guesses = guesses;
     TAILQ_INIT(&queue->tickets);

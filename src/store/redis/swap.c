@@ -7,7 +7,6 @@
 #define CONFLICTS_BEFORE_MARKING 2
 #define ROUND_TRIPS_WITH_MARKING (CONFLICTS_BEFORE_MARKING + 2)
 #define MAX_REDIRECTS 4
-#define PUT_OFF_US 2000
 
 /* A key's flags, as one digit in the script's first argument. */
 #define ENDS_SWAP 1
@@ -67,6 +66,7 @@ static void conclude(struct swap *swaps, enum swap_outcome outcome, const char *
         swaps->outcome = outcome;
         swaps->pause_us = outcome == SWAP_PUT_OFF ? PUT_OFF_US : 0;
         swaps->fault = fault;
+        swaps->items->put_offs += outcome == SWAP_PUT_OFF;
         swaps->done(swaps);
     }
 }
@@ -206,6 +206,7 @@ static void read_verdicts(const struct commit *commit, const redisReply *wrong)
     for (struct swap *swap = commit->swaps, *next; swap; swap = next) {
         next = swap->next_swap;
         swap->outcome = SWAP_APPLIED;
+        swap->items->put_offs = 0;
         swap->pause_us = 0;
         for (struct swap_item *item = swap->items; item; item = item->next_item, index++) {
             if (at + 1 < wrong->elements && llabs(wrong->element[at]->integer) == index) {

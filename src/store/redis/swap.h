@@ -5,6 +5,7 @@
 
 /* Lua cannot unpack many more at once, and Redis serves nobody else while the script runs. */
 #define MAX_SWAP_ITEMS 512
+#define PUT_OFF_US 2000
 
 struct swap_item {
     struct swap_item *next_item;
@@ -14,6 +15,7 @@ struct swap_item {
     int64_t ttl_ms; /* 0 for no expiry */
 
     unsigned conflicts; /* in a row; after a few, it marks the value to get its turn */
+    unsigned put_offs;  /* of the swaps that it led, in a row */
 };
 
 enum swap_outcome {
