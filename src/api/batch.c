@@ -137,16 +137,10 @@ static void enlist(struct batch *batch, struct call *call)
     batch->next_request = &call->request.next;
 }
 
-/* For the whole batch at once, so that the cache misses overlap. */
-static void apply_overrides(const struct settings *settings, struct store_request *request)
+static void apply_overrides(void *settings, struct store_request *request)
 {
-    while (request) {
-        const struct store_request *end = store_prefetch(settings->overrides, request);
-        for (; request && request != end; request = request->next) {
-            for (size_t i = 0; i < request->count; i++)
-                settings_override(settings, &request->steps[i]);
-        }
-    }
+    for (size_t i = 0; i < request->count; i++)
+        settings_override(settings, &request->steps[i]);
 }
 
 static void describe_failure(const struct store_request *request, struct error *error)
@@ -211,7 +205,8 @@ static bool advance(struct batch *batch)
     case BATCH_OPEN:
         for_each_request(batch, enlist);
         if (batch->settings->has_overrides)
-            apply_overrides(batch->settings, batch->submission.requests);
+            store_visit_prefetched(batch->settings->overrides, batch->submission.requests,
+                                   apply_overrides, batch->settings);
         batch->phase = BATCH_APPLYING;
         if (batch->submission.requests && !store->submit(store, &batch->submission))
             return false;

@@ -9,6 +9,8 @@
 #define MAX_SECONDS_STAMP_US ((INT64_C(1) << 32) * RL_SECOND - 1)
 
 struct replay {
+    struct text request;
+    bool needs_op;
     const struct settings *settings;
     const struct policy *policy;
     struct policy own_policy;
@@ -61,10 +63,15 @@ static bool ends_with_array(const struct json_cursor *cursor)
     return rest.length > 0 && rest.bytes[rest.length - 1] == ']';
 }
 
-/* Gathers the members in `object`, with an empty array standing in for the events. Those are
- * taken to be last only if `events_are_last` comes in true. */
+/* Where a replay's events lie. */
+struct event_list {
+    struct json_cursor cursor;
+    bool is_assumed_last; /* so what follows it has not been read */
+};
+
+/* Gathers the members in `object`, with an empty array standing in for the events. */
 static bool read_members(struct json_cursor cursor, struct arena *arena, cJSON *object,
-                         struct json_cursor *events, bool *events_are_last, struct error *error)
+                         bool may_assume, struct event_list *events, struct error *error)
 {
     if (!json_expect(&cursor, '{', "a replay is an object, which starts with {", error))
         return false;
@@ -86,10 +93,10 @@ static bool read_members(struct json_cursor cursor, struct arena *arena, cJSON *
             continue;
 
         member->type = cJSON_Array;
-        *events = value;
+        events->cursor = value;
         /* No other member is an array, so nothing valid follows: the events are read only once. */
-        *events_are_last = *events_are_last && ends_with_array(&cursor);
-        if (*events_are_last)
+        events->is_assumed_last = may_assume && ends_with_array(&cursor);
+        if (events->is_assumed_last)
             return true;
         if (!json_skip_array(&value, "events", error))
             return false;
@@ -99,13 +106,12 @@ static bool read_members(struct json_cursor cursor, struct arena *arena, cJSON *
     return cJSON_GetArraySize(object) > FIELD_COUNT || json_expect_end(&cursor, error);
 }
 
-static bool choose_limit(struct replay *replay, const cJSON *object, bool needs_op,
-                         struct error *error)
+static bool choose_limit(struct replay *replay, const cJSON *object, struct error *error)
 {
     struct fields fields;
     if (!fields_collect(&fields, object, OPERATION_REPLAY->name, OPERATION_REPLAY->fields, error))
         return false;
-    if (needs_op && !fields.of[FIELD_OP])
+    if (replay->needs_op && !fields.of[FIELD_OP])
         return FAIL(error, "unknown field \"events\"; a replay needs \"op\":\"replay\"");
     if (!fields.of[FIELD_EVENTS] || !json_is(fields.of[FIELD_EVENTS], cJSON_Array))
         return FAIL(error, "events must be an array of [user, timestamp, tokens]");
@@ -190,32 +196,34 @@ static bool run_events(struct replay *replay, struct json_cursor *cursor, struct
     return decide(replay, &events, out, error);
 }
 
-static bool read_head(struct replay *replay, struct text request, bool needs_op,
-                      struct json_cursor *events, bool *events_are_last, struct error *error)
+static bool read_head(struct replay *replay, bool may_assume, struct event_list *events,
+                      struct error *error)
 {
     cJSON object = {.type = cJSON_Object};
-    return read_members(json_cursor_at(request, MAX_VALUE_TOKENS), &replay->arena, &object, events,
-                        events_are_last, error) &&
-           choose_limit(replay, &object, needs_op, error);
+    struct json_cursor cursor = json_cursor_at(replay->request, MAX_VALUE_TOKENS);
+    return read_members(cursor, &replay->arena, &object, may_assume, events, error) &&
+           choose_limit(replay, &object, error);
 }
 
-static bool run(struct replay *replay, struct text request, bool needs_op, struct buffer *out,
-                struct error *error)
+/* The cause may lie behind the events, where only a reading of everything can name it. Is false. */
+static bool name_the_cause(struct replay *replay, struct event_list *events, struct error *error)
 {
-    struct json_cursor events = {0};
-    bool events_are_last = true;
-    bool is_valid = read_head(replay, request, needs_op, &events, &events_are_last, error);
+    if (events->is_assumed_last)
+        read_head(replay, false, events, error);
+    return false;
+}
+
+static bool run(struct replay *replay, struct buffer *out, struct error *error)
+{
+    struct event_list events = {0};
+    if (!read_head(replay, true, &events, error))
+        return name_the_cause(replay, &events, error);
     buffer_put(out, "{\"results\":[");
-    if (is_valid && !run_events(replay, &events, out, error))
+    if (!run_events(replay, &events.cursor, out, error))
         return false;
-    if (is_valid && events_are_last)
-        is_valid =
-            json_expect(&events, '}', "a } was expected", error) && json_expect_end(&events, error);
-    if (!is_valid) {
-        /* The cause may lie behind the events, where only a reading of everything can name it. */
-        read_head(replay, request, needs_op, &events, &(bool){false}, error);
-        return false;
-    }
+    if (events.is_assumed_last && (!json_expect(&events.cursor, '}', "a } was expected", error) ||
+                                   !json_expect_end(&events.cursor, error)))
+        return name_the_cause(replay, &events, error);
     if (out->failed)
         return FAIL_NO_MEMORY(error);
     out->length -= replay->decided > 0; /* the last comma */
@@ -227,11 +235,13 @@ bool replay_run(struct text request, const struct settings *settings, bool needs
                 struct buffer *out, struct error *error)
 {
     struct replay replay = {
+        .request = request,
+        .needs_op = needs_op,
         .settings = settings,
         .table = rl_table_create(
             &(struct rl_table_options){.seed = settings->seed, .shard_count = 1, .unlocked = true}),
     };
-    bool done = replay.table ? run(&replay, request, needs_op, out, error) : FAIL_NO_MEMORY(error);
+    bool done = replay.table ? run(&replay, out, error) : FAIL_NO_MEMORY(error);
     rl_table_destroy(replay.table);
     arena_finish(&replay.arena);
     return done;

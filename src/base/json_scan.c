@@ -150,11 +150,9 @@ static const char *scan_number(const char **at, const char *end, struct literal_
 
 static const char *scan_closing(const char **at, const char *start, int depth)
 {
-    const char *before = *at;
-    while (before > start && is_space(before[-1]))
-        before--;
-    if (**at != ',' && before > start && before[-1] == ',') {
-        *at = before - 1;
+    struct text before = text_trim_end(text_between(start, *at));
+    if (**at != ',' && before.length > 0 && before.bytes[before.length - 1] == ',') {
+        *at = start + before.length - 1;
         return "a comma after the last item";
     }
     *at += depth > 0;

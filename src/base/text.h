@@ -69,13 +69,18 @@ static inline bool is_space(char byte)
     return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t';
 }
 
+static inline struct text text_trim_end(struct text text)
+{
+    while (text.length > 0 && is_space(text.bytes[text.length - 1]))
+        text.length--;
+    return text;
+}
+
 static inline struct text text_trim(struct text text)
 {
     while (text.length > 0 && is_space(text.bytes[0]))
         text = text_after(text, 1);
-    while (text.length > 0 && is_space(text.bytes[text.length - 1]))
-        text.length--;
-    return text;
+    return text_trim_end(text);
 }
 
 /* Returns what comes before the separator, or everything, and leaves in `rest` what follows it. */

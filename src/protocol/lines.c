@@ -88,8 +88,7 @@ static bool read_line(struct session *session)
     channel_consume(session->channel, line.length);
     session->searched = 0;
     session->skipping_line = !whole;
-    while (line.length > 0 && is_space(line.bytes[line.length - 1]))
-        line.length--;
+    line = text_trim_end(line);
     if (answered || (text_without_bom(line).length == 0 && !too_long))
         return true;
 

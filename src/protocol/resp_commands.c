@@ -2,6 +2,7 @@
 #include "api/replies.h"
 #include "api/throttle.h"
 #include "base/decimal.h"
+#include "base/resp_write.h"
 #include "protocol/resp.h"
 
 #include <inttypes.h>
@@ -38,17 +39,8 @@ static bool reply_with_buffer(struct order *order, struct buffer *buffer)
 static bool reply_bulk(struct order *order, struct text text)
 {
     struct buffer buffer = {0};
-    buffer_printf(&buffer, "$%zu\r\n", text.length);
-    buffer_put_text(&buffer, text);
-    buffer_put(&buffer, "\r\n");
+    resp_put_bulk(&buffer, text);
     return reply_with_buffer(order, &buffer);
-}
-
-static void put_number(struct buffer *out, int64_t number)
-{
-    buffer_put(out, ":");
-    buffer_put_integer(out, number);
-    buffer_put(out, "\r\n");
 }
 
 static int64_t seconds_or_never(int64_t duration_us)
@@ -61,11 +53,11 @@ static void encode_throttle(struct batch *batch, const struct call *call, struct
     (void)batch;
     struct rl_verdict verdict = rl_step_verdict(call->request.steps);
     buffer_put(out, "*5\r\n");
-    put_number(out, !verdict.allowed);
-    put_number(out, call->request.steps->bucket.limit.capacity);
-    put_number(out, verdict.remaining);
-    put_number(out, verdict.allowed ? -1 : seconds_or_never(verdict.retry_after_us));
-    put_number(out, seconds_or_never(verdict.reset_after_us));
+    resp_put_number(out, ":", !verdict.allowed);
+    resp_put_number(out, ":", call->request.steps->bucket.limit.capacity);
+    resp_put_number(out, ":", verdict.remaining);
+    resp_put_number(out, ":", verdict.allowed ? -1 : seconds_or_never(verdict.retry_after_us));
+    resp_put_number(out, ":", seconds_or_never(verdict.reset_after_us));
 }
 
 static bool read_number(struct order *order, size_t index, const char *name, int64_t min,
@@ -94,7 +86,7 @@ static void encode_deleted(struct batch *batch, const struct call *call, struct 
     int64_t deleted = 0;
     for (size_t i = 0; i < call->item_count; i++)
         deleted += call->items[i].request.steps->known;
-    put_number(out, deleted);
+    resp_put_number(out, ":", deleted);
 }
 
 static bool run_del(struct order *order)
@@ -244,7 +236,7 @@ static bool run_exec(struct order *order)
     }
 
     struct buffer header = {0};
-    buffer_printf(&header, "*%zu\r\n", session->resp.queued);
+    resp_put_number(&header, "*", (int64_t)session->resp.queued);
     session->resp.in_multi = false;
     struct command_line line;
     struct text rest = buffer_text(&session->resp.queue);

@@ -21,14 +21,15 @@ static struct memory_store *memory_of(struct store *store)
     return CONTAINER_OF(store, struct memory_store, store);
 }
 
+static void apply(void *table, struct store_request *request)
+{
+    request->status = rl_table_apply(table, request->steps, request->count, &request->time);
+}
+
 static bool submit(struct store *store, struct store_submission *submission)
 {
     struct rl_table *table = memory_of(store)->swept.table;
-    for (struct store_request *request = submission->requests; request;) {
-        const struct store_request *end = store_prefetch(table, request);
-        for (; request && request != end; request = request->next)
-            request->status = rl_table_apply(table, request->steps, request->count, &request->time);
-    }
+    store_visit_prefetched(table, submission->requests, apply, table);
     return true;
 }
 

@@ -24,8 +24,9 @@ struct store_request {
     const char *fault; /* if set, why the store could not say; a literal */
 };
 
-/* Prefetches the keys of the first few requests. Returns the first that it did not reach. */
-struct store_request *store_prefetch(struct rl_table *table, struct store_request *request);
+/* Visits each request in turn, with its keys in `table` already on their way to the cache. */
+void store_visit_prefetched(struct rl_table *table, struct store_request *request,
+                            void (*visit)(void *context, struct store_request *), void *context);
 
 /* The caller sets the waker, and keeps the job and all it points to until that is woken. */
 struct store_job {

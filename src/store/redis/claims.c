@@ -11,11 +11,10 @@ static struct claim *create(struct claims *claims, const struct rl_key *key, int
         name->failed ? NULL : malloc(sizeof(*claim) + name->length + key->user_length);
     if (!claim)
         return NULL;
-    *claim = (struct claim){.space = *key->space, .key = *key};
+    *claim = (struct claim){.space = *key->space, .key = *key, .cluster_slot = -1};
     claim->item.key = (struct text){memcpy(claim->text, name->bytes, name->length), name->length};
     claim->key.user = memcpy(claim->text + name->length, key->user, key->user_length);
     claim->key.space = &claim->space;
-    claim->cluster_slot = redis_key_slot(claim->item.key);
 
     if (rl_table_get(claims->guesses, key, &claim->bucket) &&
         rl_bucket_expiry_us(&claim->bucket, RL_FULL_GRACE) > now_us)
@@ -42,4 +41,13 @@ void claims_release(struct claims *claims, struct claim *claim)
     rl_table_cache(claims->guesses, &claim->key, is_bucket ? &claim->bucket : NULL);
     LIST_REMOVE(claim, chain);
     free(claim);
+}
+
+uint16_t claim_slot(struct claim *claim, const struct nodes *nodes)
+{
+    if (!nodes_are_cluster(nodes))
+        return 0;
+    if (claim->cluster_slot < 0)
+        claim->cluster_slot = redis_key_slot(claim->item.key);
+    return (uint16_t)claim->cluster_slot;
 }

@@ -27,7 +27,7 @@ struct claim {
     size_t holders;
     struct rl_space space;
     struct rl_key key;
-    uint16_t cluster_slot;
+    int cluster_slot; /* negative until it is needed */
     struct swap_item item;
 
     uint64_t blocked_in_pass; /* in which of the queue's passes an earlier request waited for it */
@@ -58,3 +58,5 @@ struct claims {
 struct claim *claims_hold(struct claims *claims, const struct rl_key *key, int64_t now_us);
 /* The last to let go leaves the guess for next time. */
 void claims_release(struct claims *claims, struct claim *claim);
+
+uint16_t claim_slot(struct claim *claim, const struct nodes *nodes);

@@ -72,12 +72,12 @@ static void on_swapped(struct swap *swap)
 
 static bool form_parts(struct group *group, const struct nodes *nodes)
 {
-    group->parts = calloc(nodes->slot_count > 1 ? group->claim_count : 1, sizeof(struct part));
+    group->parts = calloc(nodes_are_cluster(nodes) ? group->claim_count : 1, sizeof(struct part));
     if (!group->parts)
         return false;
     struct claim *claim;
     STAILQ_FOREACH (claim, &group->claims, member) {
-        uint16_t slot = nodes_slot(nodes, claim->cluster_slot);
+        uint16_t slot = claim_slot(claim, nodes);
         size_t i = 0;
         while (i < group->part_count && group->parts[i].swap.slot != slot)
             i++;

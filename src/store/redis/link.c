@@ -1,6 +1,7 @@
 #include "store/redis/link.h"
 
 #include "base/log.h"
+#include "base/resp_write.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -13,27 +14,18 @@
 
 /* Commands. */
 
-static void put_length(struct buffer *out, const char *mark, size_t length)
-{
-    buffer_put(out, mark);
-    buffer_put_integer(out, (int64_t)length);
-    buffer_put(out, "\r\n");
-}
-
 void link_begin(struct link *link, struct link_call *call, size_t word_count)
 {
     call->sent_us = context_now_us(link->context);
     STAILQ_INSERT_TAIL(&link->calls, call, queue);
-    put_length(&link->output, "*", word_count);
+    resp_put_number(&link->output, "*", (int64_t)word_count);
     /* All that is begun before the loop gets there leaves in one write. */
     event_active(&link->write_event, EV_WRITE, 0);
 }
 
 void link_put(struct link *link, struct text word)
 {
-    put_length(&link->output, "$", word.length);
-    buffer_put_text(&link->output, word);
-    buffer_put(&link->output, "\r\n");
+    resp_put_bulk(&link->output, word);
 }
 
 void link_send(struct link *link, struct link_call *call, const char *const *words)
@@ -148,7 +140,7 @@ static void give_up(struct link *link, const char *cause)
     if (!link->has_failed)
         log_line(LOG_ERR, "%s Redis at %s:%u: %s", link->state == LINK_UP ? "lost" : "cannot use",
                  link->address.host, link->address.port, cause);
-    link->has_failed = link->state != LINK_UP;
+    link->has_failed = true;
     event_active(link->context->link_changed, 0, 0);
     disconnect(link);
 }
@@ -220,12 +212,15 @@ static void start_resolving(struct link *link)
         link->state = LINK_RESOLVING;
 }
 
+/* A connection that worked until it was closed is likely to work again at once. */
 static void on_broken(struct link *link, const char *cause)
 {
     bool was_up = link->state == LINK_UP;
     give_up(link, cause);
-    if (was_up)
+    if (was_up) {
+        link->has_failed = false;
         start_resolving(link);
+    }
 }
 
 /* Events. */
@@ -312,13 +307,6 @@ static int64_t silence_us(const struct link *link, int64_t now_us)
     return oldest ? now_us - oldest->sent_us : 0;
 }
 
-/* Unlike a closed connection, this is no reason to expect that a new one will work. */
-static void give_up_on_silence(struct link *link)
-{
-    give_up(link, "it does not answer");
-    link->has_failed = true;
-}
-
 static void report_overdue_calls(struct link *link, int64_t now_us)
 {
     for (struct link_call *call = STAILQ_FIRST(&link->calls);
@@ -340,7 +328,7 @@ void link_tick(struct link *link, int64_t now_us)
     else if (link->state == LINK_CONNECTING && now_us - link->attempt_us > patience_us)
         try_next_candidate(link, strerror(ETIMEDOUT));
     else if (silence_us(link, now_us) > patience_us)
-        give_up_on_silence(link);
+        give_up(link, "it does not answer");
     else if (link->state == LINK_UP && !hello_waits && now_us - link->hello.sent_us > HEARTBEAT_US)
         send_hello(link, (const char *[]){"HELLO", "2", NULL});
 }

@@ -35,7 +35,7 @@ struct link {
     struct redis_context *context;
     struct redis_address address;
     enum link_state state;
-    bool has_failed; /* the last attempt to connect did, so waiting for the next is no use */
+    bool has_failed; /* so waiting for the next connection is no use */
     bool is_cluster;
     bool is_loading;
     int64_t round_trip_us;

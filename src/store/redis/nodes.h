@@ -28,9 +28,9 @@ struct nodes {
 bool nodes_init(struct nodes *nodes, struct redis_context *context);
 void nodes_finish(struct nodes *nodes);
 
-static inline uint16_t nodes_slot(const struct nodes *nodes, uint16_t cluster_slot)
+static inline bool nodes_are_cluster(const struct nodes *nodes)
 {
-    return nodes->slot_count > 1 ? cluster_slot : 0;
+    return nodes->slot_count > 1;
 }
 
 /* A link that can take a command now. Without one, `fault` says why, or is NULL if one is being

@@ -205,10 +205,8 @@ static bool must_wait(const struct queue *queue, const struct entry *entry)
 static const char *foreseeable_fault(const struct queue *queue, const struct entry *entry)
 {
     const char *fault = entry_is_awaited(entry) ? NULL : FAULT_SILENT;
-    for (size_t i = 0; i < entry->claim_count && !fault; i++) {
-        uint16_t slot = nodes_slot(queue->nodes, entry->claims[i]->cluster_slot);
-        fault = nodes_route(queue->nodes, slot).fault;
-    }
+    for (size_t i = 0; i < entry->claim_count && !fault; i++)
+        fault = nodes_route(queue->nodes, claim_slot(entry->claims[i], queue->nodes)).fault;
     return fault;
 }
 

@@ -68,9 +68,10 @@ static bool add_candidate(struct scan *scan, struct text key)
     key.bytes = arena_copy(&scan->page, key);
     if (!candidate || !key.bytes)
         return false;
+    uint16_t slot = nodes_are_cluster(scan->nodes) ? redis_key_slot(key) : 0;
     *candidate = (struct candidate){
-        .swap = {scan->open, &candidate->item, 1, nodes_slot(scan->nodes, redis_key_slot(key)),
-                 .is_patient = true, .owner = scan, .done = on_swapped},
+        .swap = {scan->open, &candidate->item, 1, slot, .is_patient = true, .owner = scan,
+                 .done = on_swapped},
         .item.key = key,
     };
     scan->open = &candidate->swap;
