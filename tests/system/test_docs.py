@@ -74,6 +74,8 @@ def test_recipes(language, command, start, tmp_path):
 
     daemon.stop()
     assert output_of(command, pairs[0][0], daemon, tmp_path).lower().count("true") == 3
+    closed = pairs[0][0].replace("open=True", "open=False").replace("Open = true", "Open = false")
+    assert output_of(command, closed, daemon, tmp_path).lower().count("false") == 3
 
 
 def anchors(page):

@@ -1,13 +1,16 @@
 """Several daemons on one Redis or one Cluster, and what happens when it fails."""
 
 import os
+import re
 import time
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 from conda import conda_program
 from harness import (
     PATIENCE,
+    ROOT,
     free_port,
     in_background,
     in_parallel,
@@ -426,3 +429,33 @@ def test_clocks_that_differ_make_no_tokens(server, front):
         daemons[n % 2].allows("u", timestamp=now - 100 + n // 2 - 30 * (n % 2)) for n in range(100)
     ]
     assert sum(granted) == 5 + 49
+
+
+@pytest.mark.release_only
+def test_a_daemon_whose_clock_is_behind_makes_no_tokens(server, front, start):
+    (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    config = policies(default=(5, 1)) | {"store": {"redis": [server.address], "timeout": PATIENCE}}
+    behind = start(config=config, env=os.environ | {"LD_PRELOAD": str(library), "FAKETIME": "-1h"})
+    behind.wait_for_store()
+    assert time.time() - behind.metrics()["ratelimitd_start_time_seconds"] > 3000
+    daemons = [front(server.address, limit=(5, 1)), behind]
+    started = time.monotonic()
+    granted = sum(daemons[n % 2].allows("u") for n in range(100))
+    assert 5 <= granted <= 5 + time.monotonic() - started
+
+
+def test_the_documented_acl_is_enough_on_a_cluster(cluster, front, tmp_path):
+    page = (ROOT / "docs/redis-store.md").read_text()
+    commands = re.findall(r"(?<=[`\s])\+[a-z|]+", page)
+    for node in cluster.nodes:
+        node.client.execute_command("ACL SETUSER limiter on >for-us ~ratelimitd:*", *commands)
+    (tmp_path / "password").write_text("for-us")
+    source, target, _ = cluster.nodes
+    daemon = front(source.address, username="limiter", password_file="password")
+    user = user_on(cluster, source)
+    cluster.move_slot(
+        source.cluster("KEYSLOT", user), source, target, midway=lambda: daemon.allows(user)
+    )
+    assert spent(daemon, user) == 2
+    assert daemon.call("reset", policy="default") == {"removed": 1}
+    assert all(node.client.acl_log() == [] for node in cluster.nodes)
