@@ -1,7 +1,7 @@
 project(
   'ratelimitd',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=c17', 'buildtype=release', 'warning_level=2', 'b_lto=true'],
 )
@@ -33,7 +33,7 @@ endif
 
 subdir('src')
 
-main = files('src/main.c')
+main = files('src/daemon/main.c')
 executable('ratelimitd', main, dependencies: internals, pie: true, install: true)
 
 install_subdir('include/ratelimit', install_dir: get_option('includedir'))

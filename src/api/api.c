@@ -1,18 +1,18 @@
 #include "api/api.h"
 
-#include "api/batch.h"
 #include "base/pool.h"
 
 #include <search.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
-#define MAX_RUNNING_REPLAYS 2
-#define MAX_WAITING_REPLAYS 64
+#define MAX_WAITING_SMALL_REPLAYS 64
+#define MAX_WAITING_LARGE_REPLAYS 2
 
 /* No policy's name has brackets, so these cannot clash with one. */
-#define OWN_LIMITS "(own)"
-#define THROTTLE "(throttle)"
+static const char *const unnamed_names[UNNAMED_COUNT] = {
+    [UNNAMED_OWN] = OWN_LIMITS,
+    [UNNAMED_THROTTLE] = "(throttle)",
+};
 
 static int compare_names(const void *a, const void *b)
 {
@@ -45,23 +45,23 @@ bool api_init(struct api *api)
     memset(api->workers, 0, size);
 
     api->started_us = clock_now_us(api->clock);
-    rl_space_init(&api->throttle.space, THROTTLE, strlen(THROTTLE));
-    api->throttle.tally = tally_named(api, THROTTLE);
-    api->own_limits = tally_named(api, OWN_LIMITS);
-    api->replayers = pool_create(&(struct pool_options){
-        .name = "replay",
-        .threads = MIN(api->worker_count, MAX_RUNNING_REPLAYS),
-        .max_waiting = MAX_WAITING_REPLAYS,
-        .background = true,
-    });
-    return api->throttle.tally && api->own_limits && api->replayers;
+    for (size_t i = 0; i < UNNAMED_COUNT; i++) {
+        policy_name_init(&api->unnamed[i].name, unnamed_names[i], strlen(unnamed_names[i]));
+        api->unnamed[i].tally = tally_named(api, unnamed_names[i]);
+        if (!api->unnamed[i].tally)
+            return false;
+    }
+    api->small_replays = pool_create(
+        &(struct pool_options){"replay", 1, MAX_WAITING_SMALL_REPLAYS, .background = true});
+    api->large_replays = pool_create(
+        &(struct pool_options){"replay", 1, MAX_WAITING_LARGE_REPLAYS, .background = true});
+    return api->small_replays && api->large_replays;
 }
 
 void api_finish(struct api *api)
 {
-    pool_destroy(api->replayers);
-    for (size_t i = 0; api->workers && i < api->worker_count; i++)
-        batch_free_spares(&api->workers[i]);
+    pool_destroy(api->small_replays);
+    pool_destroy(api->large_replays);
     free(api->workers);
     tdestroy(api->tallies, destroy_tally_named);
 }
@@ -70,7 +70,7 @@ bool api_prepare(struct api *api, struct settings *settings)
 {
     for (size_t i = 0; i < settings->policy_count; i++) {
         struct policy *policy = &settings->policies[i];
-        policy->tally = tally_named(api, policy->space.name);
+        policy->tally = tally_named(api, policy->name.text);
         if (!policy->tally)
             return false;
     }

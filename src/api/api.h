@@ -1,19 +1,23 @@
 /* What every operation works with, whichever protocol asked for it. */
 #pragma once
 
-#include "api/settings.h"
-#include "api/tally.h"
 #include "base/clock.h"
-#include "base/counters.h"
+#include "metrics/latency.h"
+#include "metrics/tally.h"
+#include "policy/settings.h"
 #include "store/store.h"
 
-#define LATENCY_BUCKETS 9
+/* The policies that no configuration names, because their callers bring the limit. */
+enum unnamed {
+    UNNAMED_OWN,
+    UNNAMED_THROTTLE,
+    UNNAMED_COUNT,
+};
 
 struct api_worker {
     alignas(64) struct batch *spare_batches;
     size_t spare_count;
-    _Atomic uint64_t latency_counts[LATENCY_BUCKETS + 1];
-    _Atomic uint64_t latency_sum_us;
+    struct latency latency;
 };
 
 struct api {
@@ -21,18 +25,18 @@ struct api {
     struct store *store;
     struct clock *clock;
     struct counters *counters;
-    struct pool *replayers;
-    int64_t started_us;
-
-    void *tallies; /* a tsearch tree of their names */
-    struct tally *own_limits;
-    struct policy throttle; /* the space of CL.THROTTLE, whose callers bring the limit */
-
-    size_t worker_count;
     struct api_worker *workers;
+    size_t worker_count;
+
+    struct pool *small_replays;
+    struct pool *large_replays;
+    int64_t started_us;
+    void *tallies; /* a tsearch tree of their names */
+    struct policy unnamed[UNNAMED_COUNT];
 };
 
-/* The caller sets store, clock, counters and worker_count first. Finish it even on failure. */
+/* The caller sets store, clock, counters and worker_count first. Finish it even on failure, once
+ * no worker has spare batches. */
 bool api_init(struct api *api);
 void api_finish(struct api *api);
 

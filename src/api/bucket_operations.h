@@ -1,8 +1,8 @@
-/* The operations on one user's bucket, or on a few together. */
+/* The operations on one user's bucket, or on a few together: from their fields to a request. */
 #pragma once
 
-#include "api/batch.h"
-#include "api/fields.h"
+#include "api/request.h"
+#include "json/fields.h"
 
 typedef bool decoder(struct batch *batch, struct call *call, const struct fields *fields,
                      struct error *error);
@@ -10,8 +10,5 @@ typedef bool decoder(struct batch *batch, struct call *call, const struct fields
 decoder decode_check, decode_add, decode_peek, decode_refund, decode_charge, decode_resize,
     decode_remove;
 
-/* Sets `*stamp_us` if the request has a timestamp that is not in the future. */
-bool decode_timestamp(const struct batch *batch, const struct fields *fields, int64_t *stamp_us,
-                      struct error *error);
 bool decode_user(struct batch *batch, const struct fields *fields, struct text *user,
                  struct error *error);

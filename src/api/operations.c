@@ -2,13 +2,14 @@
 
 #include "api/bucket_operations.h"
 #include "api/policy_operations.h"
+#include "replay/replay.h"
 
 #define MAX_ARRAY_ITEMS 1000
 #define TAKES_AMOUNT (TAKES_BUCKET | TAKES(TOKENS))
 
 const struct operation operations[] = {
     {"check", ROLE_CLIENT, TAKES_AMOUNT | TAKES(MAX_WAIT) | TAKES(ALL), .decode = decode_check},
-    {"replay", ROLE_CLIENT, TAKES_LIMIT | TAKES(EVENTS), .decode = NULL},
+    {"replay", ROLE_CLIENT, REPLAY_FIELDS, .decode = NULL},
     {"add", ROLE_CLIENT, TAKES_AMOUNT, .decode = decode_add},
     {"peek", ROLE_CLIENT, TAKES_BUCKET, .decode = decode_peek, .answers_get = true},
     {"refund", ROLE_CLIENT, TAKES_AMOUNT, .decode = decode_refund},
@@ -33,48 +34,51 @@ const struct operation *operation_named(struct text name)
     return NULL;
 }
 
-static bool decode_object(const struct operation *operation, struct batch *batch, struct call *call,
-                          const cJSON *object, struct error *error)
+bool operation_decode(const struct operation *operation, struct batch *batch, struct call *call,
+                      const struct fields *fields, struct error *error)
 {
-    struct fields fields;
-    return fields_collect(&fields, object, operation->name, operation->fields, error) &&
-           operation->decode(batch, call, &fields, error);
+    return fields_check(fields, operation->name, operation->fields, error) &&
+           operation->decode(batch, call, fields, error);
 }
 
 static void encode_array(struct batch *batch, const struct call *call, struct buffer *out)
 {
     buffer_put(out, "[");
-    for (size_t i = 0; i < call->item_count; i++) {
-        if (i > 0)
+    for (const struct call *item = call->items; item; item = item->next) {
+        call_encode(batch, item, out);
+        if (item->next)
             buffer_put(out, ",");
-        call_encode(batch, &call->items[i], out);
     }
     buffer_put(out, "]");
 }
 
-static bool decode_array(struct batch *batch, struct call *call, const cJSON *array,
+static bool decode_array(struct batch *batch, struct call *call, struct json_cursor *cursor,
                          struct error *error)
 {
-    size_t count = (size_t)cJSON_GetArraySize(array);
-    if (count > MAX_ARRAY_ITEMS)
-        return FAIL_AS(error, ERROR_TOO_LARGE, "an array takes up to 1,000 checks, not %zu", count);
     call->encode = encode_array;
-    call->items = arena_zeroed(&batch->arena, count * sizeof(*call->items));
-    if (!call->items)
-        return FAIL_NO_MEMORY(error);
-
-    for (const cJSON *object = array->child; object; object = object->next) {
-        struct call *item = &call->items[call->item_count++];
-        if (!decode_object(OPERATION_CHECK, batch, item, object, error))
+    struct call *item = NULL;
+    for (size_t i = 0; json_has_item(cursor, i, ']', error); i++) {
+        struct fields fields;
+        if (i == MAX_ARRAY_ITEMS)
+            return FAIL_AS(error, ERROR_TOO_LARGE, "an array takes up to 1,000 checks");
+        if (!fields_read(&fields, cursor, &batch->arena, error))
+            return false;
+        item = batch_add_item(batch, call, item);
+        if (!item)
+            return FAIL_NO_MEMORY(error);
+        if (!operation_decode(OPERATION_CHECK, batch, item, &fields, error))
             call_fail(batch, item, error);
     }
-    return true;
+    return !cursor->failed;
 }
 
-bool operation_decode(const struct operation *operation, struct batch *batch, struct call *call,
-                      const cJSON *request, struct error *error)
+bool operation_decode_json(const struct operation *operation, struct batch *batch,
+                           struct call *call, struct text text, struct error *error)
 {
-    if (operation == OPERATION_CHECK && json_is(request, cJSON_Array))
-        return decode_array(batch, call, request, error);
-    return decode_object(operation, batch, call, request, error);
+    struct json_cursor cursor = json_cursor_at(text);
+    if (operation == OPERATION_CHECK && json_enter(&cursor, '['))
+        return decode_array(batch, call, &cursor, error) && json_scan_end(&cursor, error);
+    struct fields fields;
+    return fields_read(&fields, &cursor, &batch->arena, error) && json_scan_end(&cursor, error) &&
+           operation_decode(operation, batch, call, &fields, error);
 }

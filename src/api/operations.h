@@ -2,16 +2,13 @@
 #pragma once
 
 #include "api/batch.h"
-#include "api/fields.h"
-
-/* Above what 1,000 checks of 16 buckets need, and a tree of it takes about 20 MB. */
-#define MAX_REQUEST_TOKENS 300000
+#include "json/fields.h"
 
 struct operation {
     const char *name;
     enum role role;
     uint32_t fields;
-    /* Turns a request into the call's work. NULL for replay, which is never one tree. */
+    /* Turns a request into the call's work. NULL for replay, which reads its own text. */
     bool (*decode)(struct batch *batch, struct call *call, const struct fields *fields,
                    struct error *error);
     bool answers_get;
@@ -25,6 +22,8 @@ extern const size_t operation_count;
 
 const struct operation *operation_named(struct text name);
 
-/* For check, the request may be an array of them. */
 bool operation_decode(const struct operation *operation, struct batch *batch, struct call *call,
-                      const cJSON *request, struct error *error);
+                      const struct fields *fields, struct error *error);
+/* From a whole document, which for check may be an array of requests. */
+bool operation_decode_json(const struct operation *operation, struct batch *batch,
+                           struct call *call, struct text text, struct error *error);

@@ -1,37 +1,34 @@
 #include "api/policy_operations.h"
 
 #include "api/replies.h"
-#include "base/json_write.h"
+#include "policy/limits.h"
+#include "json/values.h"
+#include "json/write.h"
+
+/* A configured policy, or one of the unnamed ones. */
+static const struct policy *any_policy(const struct batch *batch, const cJSON *name,
+                                       struct error *error)
+{
+    for (size_t i = 0; name && json_is(name, cJSON_String | cJSON_Raw) && i < UNNAMED_COUNT; i++) {
+        if (text_is(json_text(name), batch->api->unnamed[i].name.text))
+            return &batch->api->unnamed[i];
+    }
+    return settings_policy(batch->settings, name, error);
+}
+
+/* reset and prune. */
 
 /* A pass over the store's buckets, with what its visitor needs. */
 struct pass {
     struct store_scan scan;
-    const struct settings *settings;
-    struct rl_sweep sweep;
+    struct sweep sweep;
     int64_t stamp_us;
-    size_t buckets[]; /* by policy */
 };
 
 static bool start_pass(struct batch *batch, struct call *call)
 {
     struct pass *pass = call->data;
     return batch->api->store->scan(batch->api->store, &pass->scan);
-}
-
-static struct pass *add_pass(struct batch *batch, struct call *call, rl_visitor *visitor)
-{
-    size_t counts_size = batch->settings->policy_count * sizeof(size_t);
-    struct pass *pass = arena_zeroed(&batch->arena, sizeof(*pass) + counts_size);
-    if (!pass)
-        return NULL;
-    pass->scan =
-        (struct store_scan){.job.waker = batch->waker, .visitor = visitor, .context = pass};
-    pass->settings = batch->settings;
-    call->data = pass;
-    call->job = &pass->scan.job;
-    call->start = start_pass;
-    batch->closed = true;
-    return pass;
 }
 
 static void encode_forgotten(struct batch *batch, const struct call *call, struct buffer *out)
@@ -41,23 +38,34 @@ static void encode_forgotten(struct batch *batch, const struct call *call, struc
     buffer_printf(out, "{\"removed\":%zu}", pass->scan.forgotten);
 }
 
-static bool add_clearing_pass(struct batch *batch, struct call *call, const struct fields *fields,
-                              rl_visitor *visitor, struct error *error)
+static bool decode_pass(struct batch *batch, struct call *call, const struct fields *fields,
+                        record_visitor *visitor, struct error *error)
 {
+    const cJSON *timestamp = fields->of[FIELD_TIMESTAMP];
     const struct policy *policy = NULL;
-    if (fields->of[FIELD_POLICY] && !(policy = fields_policy(fields, batch->settings, error)))
+    int64_t stamp_us = UNSTAMPED;
+    if (fields->of[FIELD_POLICY] && !(policy = any_policy(batch, fields->of[FIELD_POLICY], error)))
         return false;
-    struct pass *pass = add_pass(batch, call, visitor);
+    if (timestamp && !(read_timestamp(timestamp, &stamp_us, error) &&
+                       batch_check_timestamp(batch, stamp_us, error)))
+        return false;
+    struct pass *pass = arena_allocate(&batch->arena, sizeof(*pass));
     if (!pass)
         return FAIL_NO_MEMORY(error);
-    pass->scan.space = policy ? &policy->space : NULL;
-    /* Asked for by hand, a sweep does not wait the minute. It still waits the hour, since without
-     * a timestamp it cannot know that a caller-stamped bucket is full. */
-    pass->sweep = (struct rl_sweep){batch->time.now_us, {0, RL_FULL_GRACE.stamped_us}};
-    pass->stamp_us = RL_UNSTAMPED;
+
+    *pass = (struct pass){
+        .scan = {{batch->waker}, policy ? policy->name.text : NULL, visitor, pass},
+        /* Asked for by hand, a sweep does not wait the minute. It still waits the hour, since
+         * without a timestamp it cannot know that a caller-stamped bucket is full. */
+        .sweep = {batch->moment.now_us, {0, FULL_GRACE.stamped_us}},
+        .stamp_us = stamp_us,
+    };
+    call->data = pass;
+    call->job = &pass->scan.job;
+    call->start = start_pass;
     call->encode = encode_forgotten;
-    call->must_persist = true;
-    return decode_timestamp(batch, fields, &pass->stamp_us, error);
+    call->must_persist = batch->closed = true;
+    return true;
 }
 
 bool decode_reset(struct batch *batch, struct call *call, const struct fields *fields,
@@ -65,45 +73,43 @@ bool decode_reset(struct batch *batch, struct call *call, const struct fields *f
 {
     if (!fields->of[FIELD_POLICY])
         return FAIL(error, "policy is missing: it names the policy whose buckets to forget");
-    return add_clearing_pass(batch, call, fields, rl_forget_visitor, error);
+    return decode_pass(batch, call, fields, visit_to_forget, error);
 }
 
-static bool is_prunable(void *context, const struct rl_key *key, const struct rl_bucket *bucket)
+static bool visit_to_prune(void *context, const struct key *key, const struct record *record)
 {
     struct pass *pass = context;
-    if (pass->stamp_us == RL_UNSTAMPED)
-        return rl_sweep_visitor(&pass->sweep, key, bucket);
-    return bucket->flags == RL_STAMPED && rl_bucket_is_full_at(bucket, pass->stamp_us);
+    if (pass->stamp_us == UNSTAMPED)
+        return visit_to_sweep(&pass->sweep, key, record);
+    return (record->flags & RECORD_STAMPED) && record_has_expired_at(record, pass->stamp_us);
 }
 
 bool decode_prune(struct batch *batch, struct call *call, const struct fields *fields,
                   struct error *error)
 {
-    return add_clearing_pass(batch, call, fields, is_prunable, error);
+    return decode_pass(batch, call, fields, visit_to_prune, error);
 }
 
-static bool count_bucket(void *context, const struct rl_key *key, const struct rl_bucket *bucket)
-{
-    (void)bucket;
-    struct pass *pass = context;
-    const struct policy *policy = settings_find_policy(pass->settings, key->space->name);
-    if (policy)
-        pass->buckets[policy - pass->settings->policies]++;
-    return false;
-}
+/* policies. */
 
 static void encode_policies(struct batch *batch, const struct call *call, struct buffer *out)
 {
-    const struct pass *pass = call->data;
+    (void)call;
+    struct table *table = batch->api->store->table;
     buffer_put(out, "{\"policies\":{");
     for (size_t i = 0; i < batch->settings->policy_count; i++) {
         const struct policy *policy = &batch->settings->policies[i];
-        buffer_printf(out, "%s\"%s\":{\"capacity\":", i ? "," : "", policy->space.name);
+        buffer_printf(out, "%s\"%s\":{\"capacity\":", i ? "," : "", policy->name.text);
         buffer_put_integer(out, policy->limit.capacity);
-        put_rate(out, &policy->limit);
-        if (pass)
-            buffer_printf(out, ",\"buckets\":%zu", pass->buckets[i]);
+        limit_put_members(out, &policy->limit);
+        if (table)
+            buffer_printf(out, ",\"buckets\":%zu", table_buckets_of(table, policy->name.text));
         buffer_put(out, policy->shadow ? ",\"shadow\":true}" : "}");
+    }
+    for (size_t i = 0; table && i < UNNAMED_COUNT; i++) {
+        const char *name = batch->api->unnamed[i].name.text;
+        buffer_printf(out, "%s\"%s\":%zu", i ? "," : "},\"unnamed\":{", name,
+                      table_buckets_of(table, name));
     }
     buffer_put(out, "}}");
 }
@@ -111,40 +117,32 @@ static void encode_policies(struct batch *batch, const struct call *call, struct
 bool decode_policies(struct batch *batch, struct call *call, const struct fields *fields,
                      struct error *error)
 {
-    (void)fields;
+    (void)fields, (void)error;
     call->encode = encode_policies;
     batch->closed = true;
-    return !batch->api->store->is_local || add_pass(batch, call, count_bucket) ||
-           FAIL_NO_MEMORY(error);
+    return true;
 }
 
-static void put_explanation(struct buffer *out, const struct rl_step *step)
-{
-    const struct policy *policy = policy_of(step);
-    const char *source = step->limit == &policy->limit ? "policy" : "override";
-    buffer_printf(out, "\"%s\":{", policy->space.name);
-    put_meter(out, step);
-    put_rate(out, &step->bucket.limit);
-    buffer_printf(out, ",\"source\":\"%s\",\"known\":%s%s}",
-                  step->bucket.flags & RL_RESIZED ? "resize" : source,
-                  step->known ? "true" : "false", policy->shadow ? ",\"shadow\":true" : "");
-}
+/* explain. */
 
 static void encode_explain(struct batch *batch, const struct call *call, struct buffer *out)
 {
     (void)batch;
-    const struct rl_key *key = &call->items->request.steps->key;
+    const struct key *key = &call_transaction(call->items)->steps->key;
     const char *separator = "";
     buffer_put(out, "{\"user\":");
     json_put_string(out, (struct text){key->user, key->user_length});
     buffer_put(out, ",\"policies\":{");
-    for (size_t i = 0; i < call->item_count; i++) {
-        const struct rl_step *step = call->items[i].request.steps;
-        if (step->known || step->limit != &policy_of(step)->limit) {
-            buffer_put(out, separator);
-            put_explanation(out, step);
-            separator = ",";
-        }
+    for (const struct call *item = call->items; item; item = item->next) {
+        const struct step *step = call_transaction(item)->steps;
+        bool is_overridden = step->limit != &step->policy->limit;
+        if (!step->outcome.was_known && !is_overridden)
+            continue;
+        const char *source = is_overridden ? "override" : "policy";
+        buffer_printf(out, "%s\"%s\":{", separator, step->policy->name.text);
+        put_peek(out, &step->outcome, step->outcome.is_resized ? "resize" : source);
+        buffer_put(out, step->policy->shadow ? ",\"shadow\":true}" : "}");
+        separator = ",";
     }
     buffer_put(out, "}}");
 }
@@ -152,36 +150,38 @@ static void encode_explain(struct batch *batch, const struct call *call, struct 
 bool decode_explain(struct batch *batch, struct call *call, const struct fields *fields,
                     struct error *error)
 {
-    struct text user;
-    if (!decode_user(batch, fields, &user, error))
+    struct request_item bucket = {0};
+    if (!decode_user(batch, fields, &bucket.user, error))
         return false;
-    if (!call_add_parts(batch, call, batch->settings->policy_count))
-        return FAIL_NO_MEMORY(error);
-    for (size_t i = 0; i < call->item_count; i++) {
-        struct rl_step *step = call_add_steps(batch, &call->items[i], 1);
-        if (!step)
+    struct call *item = NULL;
+    for (size_t i = 0; i < batch->settings->policy_count; i++) {
+        bucket.policy = &batch->settings->policies[i];
+        item = batch_add_item(batch, call, item);
+        if (!item)
             return FAIL_NO_MEMORY(error);
-        settings_aim(batch->settings, &batch->settings->policies[i], user, step);
-        step->action = RL_PEEK;
+        if (!call_ask(batch, item, &(struct request){ACTION_PEEK, &bucket, 1}, error))
+            return false;
     }
     call->encode = encode_explain;
-    batch->closed = true;
+    call->fails_with_items = batch->closed = true;
     return true;
 }
+
+/* top. */
 
 static void encode_top(struct batch *batch, const struct call *call, struct buffer *out)
 {
     const struct policy *policy = call->data;
-    buffer_printf(out, "{\"policy\":\"%s\",\"window\":%d,\"users\":", policy->space.name,
+    buffer_printf(out, "{\"policy\":\"%s\",\"window\":%d,\"users\":", policy->name.text,
                   TOP_MINUTES * 60);
-    top_put_leaders(policy->tally->top, batch->time.now_us, out);
+    top_put_leaders(policy->tally->top, batch->moment.now_us, out);
     buffer_put(out, "}");
 }
 
 bool decode_top(struct batch *batch, struct call *call, const struct fields *fields,
                 struct error *error)
 {
-    call->data = (void *)fields_policy(fields, batch->settings, error);
+    call->data = (void *)any_policy(batch, fields->of[FIELD_POLICY], error);
     call->encode = encode_top;
     batch->closed = true;
     return call->data != NULL;

@@ -1,6 +1,7 @@
 #include "api/replies.h"
 
-#include "base/json_write.h"
+#include "policy/limits.h"
+#include "json/write.h"
 
 static void put_duration(struct buffer *out, int64_t duration_us)
 {
@@ -10,64 +11,54 @@ static void put_duration(struct buffer *out, int64_t duration_us)
         buffer_put_seconds(out, duration_us);
 }
 
-static void put_state(struct buffer *out, const struct rl_step *step, bool with_retry)
+static void put_state(struct buffer *out, const struct outcome *outcome, bool with_retry)
 {
-    struct rl_verdict verdict = rl_step_verdict(step);
+    const struct state *state = &outcome->state;
     buffer_put(out, "\"capacity\":");
-    buffer_put_integer(out, step->bucket.limit.capacity);
+    buffer_put_integer(out, outcome->limit.capacity);
     buffer_put(out, ",\"remaining\":");
-    buffer_put_integer(out, verdict.remaining);
+    buffer_put_integer(out, state->remaining);
     if (with_retry) {
         buffer_put(out, ",\"retry_after\":");
-        put_duration(out, verdict.retry_after_us);
+        put_duration(out, outcome->allowed ? 0 : outcome->wait_us);
     }
     buffer_put(out, ",\"reset_after\":");
-    put_duration(out, verdict.reset_after_us);
-    if (step->bucket.tokens < 0) {
+    put_duration(out, state->reset_after_us);
+    if (state->debt > 0) {
         buffer_put(out, ",\"debt\":");
-        buffer_put_integer(out, -step->bucket.tokens);
+        buffer_put_integer(out, state->debt);
     }
 }
 
-void put_meter(struct buffer *out, const struct rl_step *step)
+static void put_meter(struct buffer *out, const struct outcome *outcome)
 {
-    const struct rl_bucket *bucket = &step->bucket;
-    put_state(out, step, false);
+    put_state(out, outcome, false);
     buffer_put(out, ",\"count\":");
-    buffer_put_integer(out, bucket->limit.capacity - (bucket->tokens > 0 ? bucket->tokens : 0));
+    buffer_put_integer(out, outcome->limit.capacity - outcome->state.remaining);
 }
 
-void put_rate(struct buffer *out, const struct rl_limit *limit)
+void put_peek(struct buffer *out, const struct outcome *outcome, const char *source)
 {
-    buffer_put(out, ",\"refill\":");
-    buffer_put_decimal(out, limit->refill, limit->refill_millionths);
-    buffer_put(out, ",\"period\":");
-    buffer_put_seconds(out, limit->period_us);
+    put_meter(out, outcome);
+    limit_put_members(out, &outcome->limit);
+    if (source)
+        buffer_printf(out, ",\"source\":\"%s\"", source);
+    buffer_put(out, ",\"known\":");
+    json_put_bool(out, outcome->was_known);
 }
 
-int64_t check_retry_after_us(const struct call *call)
+static void put_verdict(struct buffer *out, const struct outcome *outcome, bool shows_wait)
 {
-    int64_t longest_us = 0;
-    for (size_t i = 0; i < call->request.count; i++) {
-        const struct rl_step *step = &call->request.steps[i];
-        if (!step->allowed && step->wait_us > longest_us)
-            longest_us = step->wait_us;
-    }
-    return longest_us;
-}
-
-static void put_verdict(struct buffer *out, const struct rl_step *step, bool shows_wait)
-{
-    if (step->allowed)
+    if (outcome->allowed)
         buffer_put(out, "{\"allowed\":true,");
     else
         buffer_put(out, "{\"allowed\":false,");
-    put_state(out, step, true);
-    if (shows_wait && step->allowed) {
+    put_state(out, outcome, true);
+    if (shows_wait && outcome->allowed) {
         buffer_put(out, ",\"wait\":");
-        buffer_put_seconds(out, step->wait_us);
+        buffer_put_seconds(out, outcome->wait_us);
     }
-    if (step->would_deny)
+    if (outcome->would_deny)
         buffer_put(out, ",\"would_deny\":true");
     buffer_put(out, "}");
 }
@@ -75,26 +66,27 @@ static void put_verdict(struct buffer *out, const struct rl_step *step, bool sho
 void encode_check(struct batch *batch, const struct call *call, struct buffer *out)
 {
     (void)batch;
-    const struct rl_step *steps = call->request.steps;
+    const struct transaction *transaction = call_transaction(call);
     if (!call->is_all) {
-        put_verdict(out, steps, call->shows_wait);
+        put_verdict(out, call_outcome(call), call->shows_wait);
         return;
     }
 
+    bool allowed = transaction_allowed(transaction);
     bool would_deny = false;
     buffer_put(out, "{\"allowed\":");
-    json_put_bool(out, call_allowed(call));
+    json_put_bool(out, allowed);
     buffer_put(out, ",\"retry_after\":");
-    put_duration(out, check_retry_after_us(call));
+    put_duration(out, transaction_retry_after_us(transaction));
     buffer_put(out, ",\"results\":[");
-    for (size_t i = 0; i < call->request.count; i++) {
+    for (size_t i = 0; i < transaction->count; i++) {
         if (i > 0)
             buffer_put(out, ",");
-        put_verdict(out, &steps[i], false);
-        would_deny |= steps[i].would_deny;
+        put_verdict(out, &transaction->steps[i].outcome, false);
+        would_deny |= transaction->steps[i].outcome.would_deny;
     }
     buffer_put(out, "]");
-    if (would_deny && call_allowed(call))
+    if (would_deny && allowed)
         buffer_put(out, ",\"would_deny\":true");
     buffer_put(out, "}");
 }
@@ -103,21 +95,17 @@ void encode_added(struct batch *batch, const struct call *call, struct buffer *o
 {
     (void)batch;
     buffer_put(out, "{\"added\":");
-    buffer_put_integer(out, call->request.steps->added);
+    buffer_put_integer(out, call_outcome(call)->added);
     buffer_put(out, ",");
-    put_meter(out, call->request.steps);
+    put_meter(out, call_outcome(call));
     buffer_put(out, "}");
 }
 
 void encode_peek(struct batch *batch, const struct call *call, struct buffer *out)
 {
     (void)batch;
-    const struct rl_step *step = call->request.steps;
     buffer_put(out, "{");
-    put_meter(out, step);
-    put_rate(out, &step->bucket.limit);
-    buffer_put(out, ",\"known\":");
-    json_put_bool(out, step->known);
+    put_peek(out, call_outcome(call), NULL);
     buffer_put(out, "}");
 }
 
@@ -125,7 +113,7 @@ void encode_state(struct batch *batch, const struct call *call, struct buffer *o
 {
     (void)batch;
     buffer_put(out, "{");
-    put_state(out, call->request.steps, false);
+    put_state(out, call_outcome(call), false);
     buffer_put(out, "}");
 }
 
@@ -133,7 +121,7 @@ void encode_resized(struct batch *batch, const struct call *call, struct buffer 
 {
     (void)batch;
     buffer_put(out, "{");
-    put_meter(out, call->request.steps);
+    put_meter(out, call_outcome(call));
     buffer_put(out, "}");
 }
 
@@ -141,6 +129,6 @@ void encode_removed(struct batch *batch, const struct call *call, struct buffer 
 {
     (void)batch;
     buffer_put(out, "{\"removed\":");
-    buffer_put_integer(out, call->request.steps->known);
+    buffer_put_integer(out, call_outcome(call)->was_known);
     buffer_put(out, "}");
 }

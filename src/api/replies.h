@@ -7,12 +7,8 @@ typedef void encoder(struct batch *batch, const struct call *call, struct buffer
 
 encoder encode_check, encode_added, encode_peek, encode_state, encode_resized, encode_removed;
 
-/* Members without their braces. */
-void put_meter(struct buffer *out, const struct rl_step *step);
-void put_rate(struct buffer *out, const struct rl_limit *limit);
-
-/* The longest of its steps', or 0 if the check is allowed. */
-int64_t check_retry_after_us(const struct call *call);
+/* What `peek` answers, without the braces. `source` may be NULL. */
+void put_peek(struct buffer *out, const struct outcome *outcome, const char *source);
 
 static inline int64_t seconds_rounded_up(int64_t microseconds)
 {

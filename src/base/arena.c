@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define CHUNK_BYTES ((size_t)1 << 16)
+#define CHUNK_BYTES ((size_t)1 << 17)
 
 struct arena_chunk {
     struct arena_chunk *older;

@@ -20,8 +20,8 @@ bool arena_grow(struct arena *arena, size_t size);
 /* Not zeroed. */
 static inline void *arena_allocate(struct arena *arena, size_t size)
 {
-    size = (size + 8) & ~(size_t)7;
-    if (size > arena->room && !arena_grow(arena, size))
+    size = (size + 7) & ~(size_t)7;
+    if (size >= arena->room && !arena_grow(arena, size))
         return NULL;
     void *memory = arena->next;
     arena->next += size;

@@ -40,6 +40,11 @@ static inline bool text_is(struct text text, const char *string)
     return text.length == strlen(string) && text_starts_with(text, string);
 }
 
+static inline bool text_equal(struct text a, struct text b)
+{
+    return a.length == b.length && memcmp(a.bytes, b.bytes, a.length) == 0;
+}
+
 static inline bool text_is_any_case(struct text text, const char *string)
 {
     return text.length == strlen(string) && strncasecmp(text.bytes, string, text.length) == 0;

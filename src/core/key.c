@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <sodium.h>
 
-static_assert(sizeof(struct rl_seed) == crypto_shorthash_KEYBYTES, "a seed is a SipHash key");
+static_assert(sizeof(struct seed) == crypto_shorthash_KEYBYTES, "a seed is a SipHash key");
 
-static uint64_t siphash(const struct rl_seed *seed, const char *bytes, size_t length)
+static uint64_t siphash(const struct seed *seed, const char *bytes, size_t length)
 {
     uint64_t hash;
     crypto_shorthash_siphash24((unsigned char *)&hash, (const unsigned char *)bytes, length,
@@ -13,25 +13,25 @@ static uint64_t siphash(const struct rl_seed *seed, const char *bytes, size_t le
     return hash;
 }
 
-void rl_seed_init(struct rl_seed *seed)
+void seed_init(struct seed *seed)
 {
     randombytes_buf(seed, sizeof(*seed));
 }
 
-void rl_space_init(struct rl_space *space, const char *name, size_t length)
+void policy_name_init(struct policy_name *name, const char *text, size_t length)
 {
-    assert(length <= RL_MAX_SPACE_BYTES);
-    *space = (struct rl_space){
-        .hash = siphash(&(struct rl_seed){{0}}, name, length),
+    assert(length <= MAX_POLICY_NAME_BYTES);
+    *name = (struct policy_name){
+        .hash = siphash(&(struct seed){{0}}, text, length),
         .length = (uint8_t)length,
     };
-    memcpy(space->name, name, length);
+    memcpy(name->text, text, length);
 }
 
-struct rl_key rl_key_make(const struct rl_seed *seed, const struct rl_space *space,
-                          const char *user, size_t user_length)
+struct key key_make(const struct seed *seed, const struct policy_name *policy, const char *user,
+                    size_t user_length)
 {
-    /* Varying the seed by space costs nothing per request; hashing the space's name would. */
-    struct rl_seed seed_of_space = {{seed->words[0], seed->words[1] ^ space->hash}};
-    return (struct rl_key){space, user, user_length, siphash(&seed_of_space, user, user_length)};
+    /* Varying the seed by policy costs nothing per request; hashing the policy's name would. */
+    struct seed seed_of_policy = {{seed->words[0], seed->words[1] ^ policy->hash}};
+    return (struct key){policy, user, user_length, siphash(&seed_of_policy, user, user_length)};
 }

@@ -1,4 +1,4 @@
-/* What names a bucket: a space, such as a policy, and a user within it. */
+/* What names a bucket: a policy and a user. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,44 +6,52 @@
 #include <stdint.h>
 #include <string.h>
 
-#define RL_MAX_SPACE_BYTES 64
+#define MAX_POLICY_NAME_BYTES 64
 
-struct rl_space {
+/* What requests' own limits are called together. Each has a name of its own too, with slashes. */
+#define OWN_LIMITS "(own)"
+
+struct policy_name {
     uint64_t hash;
     uint8_t length;
-    char name[RL_MAX_SPACE_BYTES + 8]; /* padded with zeros, so it is compared a word at a time */
+    char text[MAX_POLICY_NAME_BYTES + 8]; /* padded with zeros, to be compared a word at a time */
 };
 
 /* A secret, so that nobody can choose names that collide. */
-struct rl_seed {
+struct seed {
     uint64_t words[2];
 };
 
-/* Borrows its space and its user. */
-struct rl_key {
-    const struct rl_space *space;
+/* Borrows both names. */
+struct key {
+    const struct policy_name *policy;
     const char *user;
     size_t user_length;
     uint64_t hash;
 };
 
-void rl_seed_init(struct rl_seed *seed);
-void rl_space_init(struct rl_space *space, const char *name, size_t length);
-struct rl_key rl_key_make(const struct rl_seed *seed, const struct rl_space *space,
-                          const char *user, size_t user_length);
+void seed_init(struct seed *seed);
+void policy_name_init(struct policy_name *name, const char *text, size_t length);
+struct key key_make(const struct seed *seed, const struct policy_name *policy, const char *user,
+                    size_t user_length);
 
-static inline bool rl_space_equal(const struct rl_space *a, const struct rl_space *b)
+/* The name that its buckets are counted and reset under. */
+static inline const char *policy_name_account(const struct policy_name *name)
 {
-    bool equal = a == b || a->length == b->length;
-    for (size_t i = 0; a != b && equal && i < a->length; i += 8)
-        equal = memcmp(a->name + i, b->name + i, 8) == 0;
+    return strchr(name->text, '/') ? OWN_LIMITS : name->text;
+}
+
+static inline bool policy_name_equal(const struct policy_name *a, const struct policy_name *b)
+{
+    bool equal = a->length == b->length;
+    for (size_t i = 0; equal && i < a->length; i += 8)
+        equal = memcmp(a->text + i, b->text + i, 8) == 0;
     return equal;
 }
 
 /* Both keys must come from one seed. */
-static inline bool rl_key_equal(const struct rl_key *a, const struct rl_key *b)
+static inline bool key_equal(const struct key *a, const struct key *b)
 {
-    return a == b ||
-           (a->hash == b->hash && a->user_length == b->user_length &&
-            rl_space_equal(a->space, b->space) && memcmp(a->user, b->user, a->user_length) == 0);
+    return a->hash == b->hash && a->user_length == b->user_length &&
+           policy_name_equal(a->policy, b->policy) && memcmp(a->user, b->user, a->user_length) == 0;
 }

@@ -1,255 +1,196 @@
 #include "core/rule.h"
 
-#include "core/wide.h"
-
+#include <assert.h>
 #include <sys/param.h>
 
-#define THOUSAND_YEARS_US (RL_SECOND * 86400 * 365250)
-
-static rl_wide parts_short_of(const struct rl_bucket *bucket, int64_t tokens)
+/* A record's duration as the caller counts it, from a time that may lie before the record's. */
+static int64_t with_lag(int64_t duration_us, int64_t lag_us)
 {
-    return (rl_wide)(tokens - bucket->tokens) * bucket->limit.parts_per_token - bucket->parts;
-}
-
-/* Rounded up, so a caller who waits exactly this long finds the tokens there. */
-static int64_t time_until(const struct rl_bucket *bucket, int64_t tokens, int64_t lag_us)
-{
-    if (bucket->tokens >= tokens)
+    if (duration_us == 0)
         return 0;
-    int64_t rate = bucket->limit.parts_per_us;
-    if (rate == 0 || tokens > bucket->limit.capacity)
-        return RL_NEVER;
-    rl_wide wait_us = (parts_short_of(bucket, tokens) + rate - 1) / rate + lag_us;
-    return wait_us > THOUSAND_YEARS_US ? RL_NEVER : (int64_t)wait_us;
+    return duration_us > THOUSAND_YEARS_US - lag_us ? RL_NEVER : duration_us + lag_us;
 }
 
-static void fill(struct rl_bucket *bucket)
+/* Brings the record to the request's time, under the limit that it had. */
+static enum failure catch_up(struct record *record, struct step *step, const struct moment *moment)
 {
-    bucket->tokens = bucket->limit.capacity;
-    bucket->parts = 0;
+    bool stamped = moment->stamp_us != UNSTAMPED;
+    int64_t at_us = stamped ? moment->stamp_us : moment->now_us;
+    if (!record->limit)
+        record_start(record, step->limit, at_us);
+    else if (stamped != ((record->flags & RECORD_STAMPED) != 0))
+        record->updated_us += stamped ? moment->skew_us : -moment->skew_us;
+
+    step->outcome.lag_us = MAX(record->updated_us - at_us, 0);
+    if (stamped && step->outcome.lag_us > moment->tolerance_us)
+        return FAILURE_OUT_OF_ORDER;
+    if (at_us > record->updated_us) {
+        record->limit->kind->advance(record, at_us - record->updated_us);
+        record->updated_us = at_us;
+    }
+
+    record->flags &= ~(unsigned)(RECORD_STAMPED | RECORD_ARRIVED);
+    if (stamped) {
+        record->flags |= RECORD_STAMPED | (moment->now_us ? RECORD_ARRIVED : 0);
+        record->arrived_s = moment->now_us / RL_SECOND + 1;
+        /* A caller's clock is known only from its requests, so even a denial leaves its time. */
+        record->fate = RECORD_WRITTEN;
+    }
+    return FAILURE_NONE;
 }
 
-static void refill(struct rl_bucket *bucket, int64_t elapsed_us)
+static void move_to_limit(struct record *record, const struct limit *limit)
 {
-    rl_wide gain = (rl_wide)elapsed_us * bucket->limit.parts_per_us;
-    if (gain >= parts_short_of(bucket, bucket->limit.capacity)) {
-        fill(bucket);
+    if (limit_equal(record->limit, limit))
         return;
-    }
-    rl_wide parts = bucket->parts + gain;
-    if (parts >= bucket->limit.parts_per_token) {
-        rl_wide whole = parts / bucket->limit.parts_per_token;
-        bucket->tokens += (int64_t)whole;
-        parts -= whole * bucket->limit.parts_per_token;
-    }
-    bucket->parts = (int64_t)parts;
+    record->limit->kind->change_limit(record, limit);
+    record->limit = limit;
+    if (record->is_known)
+        record->fate = RECORD_WRITTEN;
 }
 
-/* What was spent stays spent, cut to the new capacity; debt comes on top of that. */
-static void change_limit(struct rl_bucket *bucket, const struct rl_limit *limit)
+static enum failure resize(struct record *record, const struct step *step,
+                           const struct limit_patch *patch)
 {
-    int64_t growth = limit->capacity - bucket->limit.capacity;
-    bucket->parts =
-        (int64_t)((rl_wide)bucket->parts * limit->parts_per_token / bucket->limit.parts_per_token);
-    if (bucket->tokens < 0) {
-        bucket->tokens += MAX(growth, 0);
-    } else if (bucket->tokens + growth >= 0) {
-        bucket->tokens += growth;
-    } else {
-        bucket->tokens = 0;
-        bucket->parts = 0;
-    }
-    bucket->limit = *limit;
+    struct limit limit = record->flags & RECORD_RESIZED ? *record->limit : *step->limit;
+    if (limit_apply_patch(&limit, patch))
+        return FAILURE_BAD_LIMIT;
+    move_to_limit(record, &limit);
+    record->own_limit = limit;
+    record->limit = &record->own_limit;
+    record->flags |= RECORD_RESIZED;
+    record->fate = RECORD_WRITTEN;
+    return FAILURE_NONE;
 }
 
-/* Brings the step's bucket to the request's time, at the rate that it had. */
-static enum rl_status catch_up(struct rl_step *step, const struct rl_time *time)
+static void take(struct record *record, int64_t tokens)
 {
-    struct rl_bucket *bucket = &step->bucket;
-    bool stamped = time->stamp_us != RL_UNSTAMPED;
-    int64_t at_us = stamped ? time->stamp_us : time->now_us;
-
-    if (!step->known) {
-        rl_bucket_init(bucket, step->limit);
-        bucket->updated_us = at_us;
-    } else if (stamped != ((bucket->flags & RL_STAMPED) != 0)) {
-        bucket->updated_us += stamped ? time->skew_us : -time->skew_us;
-    }
-
-    step->lag_us = MAX(bucket->updated_us - at_us, 0);
-    if (stamped && step->lag_us > time->tolerance_us)
-        return RL_OUT_OF_ORDER;
-    if (at_us > bucket->updated_us) {
-        refill(bucket, at_us - bucket->updated_us);
-        bucket->updated_us = at_us;
-    }
-    bucket->flags = (uint8_t)((bucket->flags & ~RL_STAMPED) | (stamped ? RL_STAMPED : 0));
-    bucket->arrived_s = stamped ? (uint32_t)(time->now_us / RL_SECOND + 1) : 0;
-    return RL_OK;
-}
-
-static const struct rl_limit *limit_in_force(const struct rl_step *step)
-{
-    return step->bucket.flags & RL_RESIZED ? &step->bucket.limit : step->limit;
-}
-
-static enum rl_status resize(struct rl_step *step)
-{
-    const struct rl_limit *asked = step->resize;
-    const struct rl_limit *rate = asked->refill == RL_KEEP ? limit_in_force(step) : asked;
-    const struct rl_limit *period = asked->period_us == RL_KEEP ? limit_in_force(step) : asked;
-    struct rl_limit limit;
-    enum rl_status status = rl_limit_init_exact(&limit, asked->capacity, rate->refill,
-                                                rate->refill_millionths, period->period_us);
-    if (status == RL_OK) {
-        change_limit(&step->bucket, &limit);
-        step->bucket.flags |= RL_RESIZED;
-    }
-    return status;
-}
-
-/* What the first `count` steps ask of one bucket together. */
-static int64_t demand_on(const struct rl_key *key, const struct rl_step *steps, size_t count)
-{
-    int64_t tokens = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!steps[i].would_deny && rl_key_equal(&steps[i].key, key))
-            tokens += steps[i].tokens;
-    }
-    return tokens;
-}
-
-static void judge(struct rl_step *step, int64_t demand)
-{
-    const struct rl_bucket *bucket = &step->bucket;
-    int64_t wait_us = time_until(bucket, demand, step->lag_us);
-
-    step->allowed = wait_us <= step->max_wait_us;
-    if (!step->allowed && wait_us != RL_NEVER)
-        wait_us -= step->max_wait_us;
-    /* Tokens taken ahead of time are debt, which has a bound. */
-    if (bucket->tokens - demand < -RL_MAX_TOKENS && wait_us != RL_NEVER) {
-        int64_t bounded_us = time_until(bucket, demand - RL_MAX_TOKENS, step->lag_us);
-        wait_us = step->allowed ? bounded_us : MAX(wait_us, bounded_us);
-        step->allowed = false;
-    }
-    if (!step->allowed && step->shadow) {
-        step->allowed = step->would_deny = true;
-        wait_us = 0;
-    }
-    step->wait_us = wait_us;
-}
-
-static void check_all(struct rl_step *steps, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        judge(&steps[i], steps[i].tokens + demand_on(&steps[i].key, steps, i));
-    if (!rl_steps_allowed(steps, count))
+    if (tokens == 0)
         return;
-    for (size_t i = 0; i < count; i++)
-        steps[i].bucket.tokens -= demand_on(&steps[i].key, steps, count);
+    record->limit->kind->take(record, tokens);
+    record->fate = RECORD_WRITTEN;
 }
 
-static enum rl_status prepare(struct rl_step *step, const struct rl_time *time)
+/* `demand` is the step's tokens and those of the steps before it on the same bucket. */
+static void judge(const struct record *record, struct step *step, int64_t demand,
+                  int64_t max_wait_us)
 {
-    step->allowed = true;
-    step->would_deny = false;
-    step->wait_us = step->lag_us = 0;
-    if (step->action == RL_REMOVE) {
-        step->write = step->known ? RL_WRITE_ERASE : RL_WRITE_NOTHING;
-        return RL_OK;
+    const struct kind *kind = record->limit->kind;
+    struct outcome *outcome = &step->outcome;
+    int64_t wait_us = record->limit->capacity == 0
+                          ? RL_NEVER
+                          : with_lag(kind->wait_us(record, demand), outcome->lag_us);
+    int64_t retry_after_us = wait_us;
+    if (max_wait_us > 0 && wait_us != RL_NEVER) {
+        /* Tokens taken ahead of time are debt, which has a bound. */
+        int64_t bounded_us = kind->wait_us(record, demand - RL_MAX_TOKENS);
+        retry_after_us = MAX(wait_us - max_wait_us, with_lag(bounded_us, outcome->lag_us));
     }
 
-    step->write = step->action == RL_PEEK ? RL_WRITE_NOTHING : RL_WRITE_BUCKET;
-    enum rl_status status = catch_up(step, time);
-    if (status != RL_OK)
-        return status;
-    if (step->action != RL_RESIZE && !rl_limit_equal(&step->bucket.limit, limit_in_force(step)))
-        change_limit(&step->bucket, step->limit);
-    return RL_OK;
+    outcome->would_deny = retry_after_us > 0 && step->shadow;
+    outcome->allowed = retry_after_us == 0 || step->shadow;
+    if (!outcome->would_deny)
+        outcome->wait_us = outcome->allowed ? wait_us : retry_after_us;
 }
 
-enum rl_status rl_apply(struct rl_step *steps, size_t count, const struct rl_time *time)
+static void check(struct transaction *transaction, struct record *const *records)
 {
-    for (size_t i = 0; i < count; i++) {
-        enum rl_status status = prepare(&steps[i], time);
-        if (status != RL_OK)
-            return status;
-    }
-
-    struct rl_bucket *bucket = &steps->bucket;
-    switch (steps->action) {
-    case RL_CHECK:
-        check_all(steps, count);
-        break;
-    case RL_ADD:
-        steps->added = MAX(MIN(steps->tokens, bucket->tokens), 0);
-        bucket->tokens -= steps->added;
-        break;
-    case RL_REFUND:
-        bucket->tokens += steps->tokens;
-        if (bucket->tokens >= bucket->limit.capacity)
-            fill(bucket);
-        break;
-    case RL_CHARGE:
-        bucket->tokens -= steps->tokens;
-        if (bucket->tokens < -RL_MAX_TOKENS) {
-            bucket->tokens = -RL_MAX_TOKENS;
-            bucket->parts = 0;
+    struct step *steps = transaction->steps;
+    for (size_t i = 0; i < transaction->count; i++) {
+        int64_t demand = steps[i].tokens;
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            if (records[earlier] == records[i] && !steps[earlier].outcome.would_deny)
+                demand += steps[earlier].tokens;
         }
-        break;
-    case RL_RESIZE:
-        return resize(steps);
-    case RL_PEEK:
-    case RL_REMOVE:
-        break;
+        judge(records[i], &steps[i], demand, transaction->max_wait_us);
     }
-    return RL_OK;
+    if (!transaction_allowed(transaction))
+        return;
+    for (size_t i = 0; i < transaction->count; i++) {
+        if (!steps[i].outcome.would_deny)
+            take(records[i], steps[i].tokens);
+    }
 }
 
-bool rl_steps_allowed(const struct rl_step *steps, size_t count)
+/* Every action but a check, which alone depends on the other steps. */
+static enum failure act(const struct transaction *transaction, struct record *record,
+                        struct step *step)
 {
+    const struct kind *kind = record->limit->kind;
+    switch (transaction->action) {
+    case ACTION_ADD:
+        step->outcome.added = MIN(step->tokens, kind->describe(record).remaining);
+        take(record, step->outcome.added);
+        break;
+    case ACTION_CHARGE:
+        take(record, step->tokens);
+        break;
+    case ACTION_REFUND:
+        kind->give_back(record, step->tokens);
+        if (record->is_known)
+            record->fate = RECORD_WRITTEN;
+        break;
+    case ACTION_RESIZE:
+        return resize(record, step, transaction->resize);
+    default:
+        assert(transaction->action == ACTION_PEEK);
+        record->fate = RECORD_KEPT_AS_IS;
+    }
+    return FAILURE_NONE;
+}
+
+static void report(const struct record *record, struct outcome *outcome)
+{
+    outcome->is_resized = record->flags & RECORD_RESIZED;
+    outcome->limit = *record->limit;
+    outcome->state = record->limit->kind->describe(record);
+    outcome->state.reset_after_us = with_lag(outcome->state.reset_after_us, outcome->lag_us);
+    outcome->state.grows_after_us = with_lag(outcome->state.grows_after_us, outcome->lag_us);
+}
+
+enum failure rule_apply(struct transaction *transaction, struct record *const *records)
+{
+    struct step *steps = transaction->steps;
+    size_t count = transaction->count;
+    assert(count >= 1 && count <= MAX_STEPS);
     for (size_t i = 0; i < count; i++) {
-        if (!steps[i].allowed)
-            return false;
+        struct outcome *outcome = &steps[i].outcome;
+        outcome->allowed = true;
+        outcome->would_deny = false;
+        outcome->was_known = records[i]->is_known;
+        outcome->wait_us = outcome->lag_us = 0;
+        if (transaction->action == ACTION_REMOVE) {
+            records[i]->fate = records[i]->is_known ? RECORD_ERASED : RECORD_KEPT_AS_IS;
+            continue;
+        }
+        enum failure failure = catch_up(records[i], &steps[i], &transaction->moment);
+        if (failure)
+            return failure;
+        if (transaction->action != ACTION_RESIZE && !(records[i]->flags & RECORD_RESIZED))
+            move_to_limit(records[i], steps[i].limit);
     }
-    return true;
+    if (transaction->action == ACTION_REMOVE)
+        return FAILURE_NONE;
+
+    if (transaction->action == ACTION_CHECK)
+        check(transaction, records);
+    for (size_t i = 0; i < count && transaction->action != ACTION_CHECK; i++) {
+        enum failure failure = act(transaction, records[i], &steps[i]);
+        if (failure)
+            return failure;
+    }
+    for (size_t i = 0; i < count && !transaction->wants_verdict_only; i++)
+        report(records[i], &steps[i].outcome);
+    return FAILURE_NONE;
 }
 
-struct rl_verdict rl_step_verdict(const struct rl_step *step)
+int64_t transaction_retry_after_us(const struct transaction *transaction)
 {
-    const struct rl_bucket *bucket = &step->bucket;
-    return (struct rl_verdict){
-        .allowed = step->allowed,
-        .remaining = MAX(bucket->tokens, 0),
-        .retry_after_us = step->allowed ? 0 : step->wait_us,
-        .reset_after_us = time_until(bucket, bucket->limit.capacity, step->lag_us),
-    };
-}
-
-void rl_bucket_init(struct rl_bucket *bucket, const struct rl_limit *limit)
-{
-    *bucket = (struct rl_bucket){.limit = *limit, .tokens = limit->capacity};
-}
-
-int64_t rl_limit_window_us(const struct rl_limit *limit)
-{
-    return time_until(&(struct rl_bucket){.limit = *limit}, limit->capacity, 0);
-}
-
-bool rl_bucket_is_full_at(const struct rl_bucket *bucket, int64_t time_us)
-{
-    rl_wide gain = ((rl_wide)time_us - bucket->updated_us) * bucket->limit.parts_per_us;
-    return time_us >= bucket->updated_us && gain >= parts_short_of(bucket, bucket->limit.capacity);
-}
-
-int64_t rl_bucket_expiry_us(const struct rl_bucket *bucket, struct rl_grace grace)
-{
-    int64_t full_after_us = time_until(bucket, bucket->limit.capacity, 0);
-    if (full_after_us == RL_NEVER || (bucket->flags & RL_RESIZED))
-        return RL_NEVER;
-    /* A caller's clock is unknown here, so the refill counts from when the request came. */
-    if (bucket->flags & RL_STAMPED)
-        return bucket->arrived_s * RL_SECOND + full_after_us + grace.stamped_us;
-    return bucket->updated_us + full_after_us + grace.unstamped_us;
+    int64_t longest_us = 0;
+    for (size_t i = 0; i < transaction->count; i++) {
+        const struct outcome *outcome = &transaction->steps[i].outcome;
+        if (!outcome->allowed)
+            longest_us = MAX(longest_us, outcome->wait_us);
+    }
+    return longest_us;
 }

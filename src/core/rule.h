@@ -1,94 +1,83 @@
-/* The rule: all bucket arithmetic, as pure functions on integers. */
+/* The rule: what each operation does to records of any kind, as a pure function. */
 #pragma once
 
-#include <ratelimit/bucket.h>
-
 #include "core/key.h"
+#include "core/record.h"
 
-enum rl_bucket_flag {
-    RL_STAMPED = 1, /* updated_us is a caller's timestamp, and arrived_s is when it came */
-    RL_RESIZED = 2, /* the limit is the bucket's own, whatever a step brings */
-};
+#define MAX_STEPS RL_MAX_TAKES
+#define UNSTAMPED INT64_C(-1)
 
-#define RL_UNSTAMPED INT64_C(-1)
-
-struct rl_time {
-    int64_t now_us;       /* on a clock that never steps */
+struct moment {
+    int64_t now_us;       /* on a clock that never steps; 0 where timestamps are the only clock */
     int64_t skew_us;      /* how far the wall clock, which callers read, has stepped ahead of it */
-    int64_t stamp_us;     /* the caller's timestamp, or RL_UNSTAMPED */
+    int64_t stamp_us;     /* the caller's timestamp, or UNSTAMPED */
     int64_t tolerance_us; /* how far a timestamp may lie before the bucket's last one */
 };
 
-enum rl_action {
-    RL_CHECK,
-    RL_ADD,
-    RL_PEEK,
-    RL_REFUND,
-    RL_CHARGE,
-    RL_RESIZE,
-    RL_REMOVE,
+enum action {
+    ACTION_CHECK,
+    ACTION_ADD,
+    ACTION_PEEK,
+    ACTION_REFUND,
+    ACTION_CHARGE,
+    ACTION_RESIZE,
+    ACTION_REMOVE,
 };
 
-enum rl_write {
-    RL_WRITE_NOTHING,
-    RL_WRITE_BUCKET,
-    RL_WRITE_ERASE,
-};
-
-/* In a step's `resize`: this member stays as in the limit in force. */
-#define RL_KEEP INT64_C(-1)
-
-/* One operation on one bucket. */
-struct rl_step {
-    /* What is asked. */
-    struct rl_key key;
-    const struct rl_limit *limit;
-    const struct rl_limit *resize;
-    int64_t tokens;
-    int64_t max_wait_us;
-    enum rl_action action;
-    bool shadow;
-
-    /* What the store holds; afterwards `bucket` is the final state. */
-    bool known;
-    struct rl_bucket bucket;
-
-    /* The outcome. */
-    enum rl_write write;
+/* What became of one step. Durations count from the request's own time. */
+struct outcome {
     bool allowed;
     bool would_deny;
-    int64_t added;
+    bool was_known;
+    bool is_resized;
     int64_t wait_us; /* allowed: the time to sleep; denied: the time to retry after */
     int64_t lag_us;  /* how far the request's time lies before the bucket's */
+    int64_t added;
+    struct limit limit;
+    struct state state;
 };
 
-/* Applies 1 to RL_MAX_TAKES steps, all or nothing; more than one must all be checks. Steps on one
- * key get the same final state. On failure nothing is to be written. */
-enum rl_status rl_apply(struct rl_step *steps, size_t count, const struct rl_time *time);
+/* One bucket's part in a transaction. */
+struct step {
+    struct key key;
+    const struct limit *limit;
+    int64_t tokens;
+    bool shadow;
+    const struct policy *policy; /* for whoever made the step */
+    struct outcome outcome;
+};
 
-bool rl_steps_allowed(const struct rl_step *steps, size_t count);
-struct rl_verdict rl_step_verdict(const struct rl_step *step);
+enum failure {
+    FAILURE_NONE,
+    FAILURE_OUT_OF_ORDER,
+    FAILURE_BAD_LIMIT,
+    FAILURE_TABLE_FULL,
+    FAILURE_NO_MEMORY,
+};
 
-static inline bool rl_limit_equal(const struct rl_limit *a, const struct rl_limit *b)
+/* One action on 1 to MAX_STEPS buckets, all or nothing. */
+struct transaction {
+    enum action action;
+    bool wants_verdict_only; /* the outcomes get no limit and no state */
+    struct step *steps;
+    size_t count;
+    struct moment moment;
+    int64_t max_wait_us;
+    const struct limit_patch *resize;
+};
+
+/* `records` has one for each step, and the same one for steps with the same key. Afterwards each
+ * one's fate says what to store. On failure nothing is to be stored. */
+enum failure rule_apply(struct transaction *transaction, struct record *const *records);
+
+static inline bool transaction_allowed(const struct transaction *transaction)
 {
-    return a->capacity == b->capacity && a->refill == b->refill &&
-           a->refill_millionths == b->refill_millionths && a->period_us == b->period_us;
+    for (size_t i = 0; i < transaction->count; i++) {
+        if (!transaction->steps[i].outcome.allowed)
+            return false;
+    }
+    return true;
 }
 
-/* The time to fill from empty. */
-int64_t rl_limit_window_us(const struct rl_limit *limit);
-
-/* Whether the bucket is full at this time of the clock that last updated it. */
-bool rl_bucket_is_full_at(const struct rl_bucket *bucket, int64_t time_us);
-
-/* How long a full bucket is kept, in case its user's next request is late. */
-struct rl_grace {
-    int64_t unstamped_us;
-    int64_t stamped_us;
-};
-
-#define RL_FULL_GRACE ((struct rl_grace){60 * RL_SECOND, 3660 * RL_SECOND})
-#define RL_NO_GRACE ((struct rl_grace){0, 0})
-
-/* The time, on the clock that never steps, from which the bucket may be forgotten; or RL_NEVER. */
-int64_t rl_bucket_expiry_us(const struct rl_bucket *bucket, struct rl_grace grace);
+/* The longest of its steps', or 0 if it is allowed. */
+int64_t transaction_retry_after_us(const struct transaction *transaction);

@@ -1,56 +1,72 @@
-/* One shard of the table: an index and the entries behind it, in a single mapping. It has no lock.
+/* One shard of the table: an index and the entries behind it, in a single mapping. Its caller holds
+ * its lock, except to prefetch.
  *
- * Entries are only appended or marked dead. One routine copies the live ones to a new mapping, and
- * so does all growing, compacting and giving back of memory. */
+ * Entries are only appended, overwritten or marked dead. One routine copies the live ones to a new
+ * mapping, and so does all growing, compacting and giving back of memory. */
 #pragma once
 
-#include "core/rule.h"
+#include "core/ledger.h"
+#include "core/record.h"
 
-struct rl_entry;
+/* What the shards of one table share. */
+struct shard_common {
+    struct seed seed;
+    struct ledger ledger;
+    pthread_rwlock_t mappings; /* while it is read-locked, no shard's mapping is replaced */
+};
 
-struct rl_shard {
-    uint32_t *slots; /* the start of the mapping; NULL while the shard is empty */
-    char *entries;
+struct shard {
+    _Atomic uint32_t *slots; /* the start of the mapping; NULL while the shard is empty */
     uint32_t slot_count;
     uint32_t offset_mask; /* the bits of a slot that locate an entry; the rest are from its hash */
-    uint32_t recent_terms;
     uint32_t slots_taken;
-    uint32_t buckets;
-    uint32_t terms;
+    uint32_t records;
     size_t used_bytes;
     size_t dead_bytes;
     size_t room_bytes;
-    size_t max_bytes;
-    struct rl_seed seed;
+    struct shared_limit *recent_limit; /* held, since the next new record is likely to want it */
+    struct shard_common *common;
 };
 
-/* Returns true to have the bucket forgotten. The key has no hash. */
-typedef bool rl_visitor(void *context, const struct rl_key *key, const struct rl_bucket *bucket);
+/* A packed record and its key. It stays where it is until the next reserve or compact. */
+struct entry;
 
-void rl_shard_finish(struct rl_shard *shard);
+/* A record on its way into a shard. */
+struct packed {
+    struct shared_limit *limit;
+    unsigned flags;
+    size_t count;
+    int64_t words[MAX_RECORD_WORDS];
+};
 
-/* Entries stay where they are until the next reserve or compact. */
-struct rl_entry *rl_shard_find(const struct rl_shard *shard, const struct rl_key *key);
-const struct rl_limit *rl_shard_limit(const struct rl_shard *shard, const struct rl_entry *entry);
-void rl_shard_read(const struct rl_shard *shard, const struct rl_entry *entry,
-                   struct rl_bucket *bucket);
-void rl_shard_erase(struct rl_shard *shard, struct rl_entry *entry);
+/* Returns true to have the record forgotten. The key has no hash. */
+typedef bool record_visitor(void *context, const struct key *key, const struct record *record);
 
-/* Whether writing this bucket over `entry`, which may be NULL, needs a reservation first. */
-bool rl_shard_write_needs_room(const struct rl_shard *shard, const struct rl_entry *entry,
-                               const struct rl_bucket *bucket);
-/* The most that one write can need. */
-size_t rl_shard_write_bytes(const struct rl_key *key);
-bool rl_shard_reserve(struct rl_shard *shard, size_t writes, size_t bytes);
-void rl_shard_write(struct rl_shard *shard, struct rl_entry *entry, const struct rl_key *key,
-                    const struct rl_bucket *bucket);
+/* Gives back the mapping. Its limits go with the ledger. */
+void shard_finish(struct shard *shard);
 
-/* The second reads what the first fetches, so leave other work between them. */
-void rl_shard_prefetch_slot(const struct rl_shard *shard, uint64_t hash);
-void rl_shard_prefetch_entry(const struct rl_shard *shard, uint64_t hash);
+struct entry *shard_find(const struct shard *shard, const struct key *key);
+void shard_read(const struct entry *entry, struct record *record);
+void shard_erase(struct shard *shard, struct entry *entry);
+
+/* The usual write. Returns false, and does nothing, if the record has a new limit or has grown. */
+bool shard_overwrite(struct entry *entry, const struct record *record);
+
+/* Any other write takes these three, of which only the first two can fail. The limit is held until
+ * it is written. `entry` is NULL for a new record. */
+struct shared_limit *shard_hold_limit(struct shard *shard, const struct key *key,
+                                      const struct limit *limit);
+bool shard_reserve(struct shard *shard, size_t writes, size_t bytes);
+void shard_write(struct shard *shard, struct entry *entry, const struct key *key,
+                 const struct packed *packed);
+/* What that write will append. */
+size_t shard_write_bytes(const struct entry *entry, const struct key *key, size_t words);
+
+/* Under `mappings` alone. The second reads what the first fetches, so leave time between them. */
+void shard_prefetch_slot(const struct shard *shard, uint64_t hash);
+void shard_prefetch_entry(const struct shard *shard, uint64_t hash);
 
 /* Returns how many buckets were forgotten. */
-size_t rl_shard_visit(struct rl_shard *shard, rl_visitor *visitor, void *context);
-void rl_shard_compact(struct rl_shard *shard);
-size_t rl_shard_bytes(const struct rl_shard *shard);
-size_t rl_shard_terms_bytes(const struct rl_shard *shard);
+size_t shard_visit(struct shard *shard, record_visitor *visitor, void *context);
+/* Without memory for the copy, the shard stays as it is. */
+void shard_compact(struct shard *shard);

@@ -1,341 +1,414 @@
 #include "core/table.h"
 
-#include <pthread.h>
+#include <assert.h>
 #include <stdalign.h>
 #include <stdlib.h>
 
 #define CACHE_LINE 64
 
-struct cell {
+/* A policy may hold this many times the memory that is still free. Alone it gets seven eighths of
+ * the table, and the next one seven eighths of the rest, so no flood leaves the others nothing. */
+#define SHARE_OF_FREE_MEMORY 7
+
+/* Against the time that searching a record takes, these keep vain searches to a hundredth. */
+#define PAUSE_US_PER_RECORD_SEARCHED 1
+#define PAUSE_US_PER_RECORD_COPIED 4
+
+struct locked_shard {
     alignas(CACHE_LINE) pthread_mutex_t mutex;
     uint64_t changes;
-    bool unlocked;
-    int64_t reclaim_at_us;
-    struct rl_shard shard;
+    struct shard shard; /* what a lookup needs of it lies on the mutex's cache line */
 };
 
-struct rl_table {
-    size_t cell_count;
-    struct cell cells[];
+struct table {
+    struct table_options options;
+    alignas(CACHE_LINE) struct shard_common common;
+    _Atomic int64_t reclaim_at_us;
+    _Atomic size_t next_to_reclaim;
+    struct locked_shard shards[];
 };
 
-/* Where one step's bucket lies. */
+/* Where one of a transaction's records lies. */
 struct place {
-    struct cell *cell;
-    struct rl_entry *entry;
+    struct table *table;
+    struct locked_shard *home;
+    const struct key *key;
+    struct entry *entry;
+    bool is_optional; /* it may go unstored for want of room */
+    struct record record;
+    struct packed packed; /* its limit is set only while a write is prepared */
 };
 
-struct rl_table *rl_table_create(const struct rl_table_options *options)
+struct table *table_create(const struct table_options *options)
 {
     size_t count = options->shard_count;
-    struct rl_table *table =
-        aligned_alloc(CACHE_LINE, sizeof(*table) + count * sizeof(*table->cells));
+    assert(count >= 1 && count <= MAX_SHARDS);
+    struct table *table =
+        aligned_alloc(CACHE_LINE, sizeof(*table) + count * sizeof(*table->shards));
     if (!table)
         return NULL;
-    table->cell_count = count;
-    for (size_t i = 0; i < count; i++) {
-        table->cells[i] = (struct cell){
-            .mutex = PTHREAD_MUTEX_INITIALIZER,
-            .unlocked = options->unlocked,
-            .shard.seed = options->seed,
-            .shard.max_bytes = options->max_bytes ? options->max_bytes / count : SIZE_MAX,
-        };
-    }
+    *table = (struct table){
+        .options = *options,
+        .common = {options->seed, LEDGER_INIT, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP},
+    };
+    for (size_t i = 0; i < count; i++)
+        table->shards[i] = (struct locked_shard){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                                                 .shard.common = &table->common};
     return table;
 }
 
-void rl_table_destroy(struct rl_table *table)
+void table_destroy(struct table *table)
 {
-    for (size_t i = 0; table && i < table->cell_count; i++)
-        rl_shard_finish(&table->cells[i].shard);
+    if (!table)
+        return;
+    for (size_t i = 0; i < table->options.shard_count; i++)
+        shard_finish(&table->shards[i].shard);
+    ledger_finish(&table->common.ledger);
     free(table);
 }
 
-static struct cell *cell_of(struct rl_table *table, uint64_t hash)
+static struct locked_shard *home_of(struct table *table, uint64_t hash)
 {
-    return &table->cells[((hash >> 48) * table->cell_count) >> 16];
+    return &table->shards[((hash >> 48) * table->options.shard_count) >> 16];
 }
 
-static void prefetch_cell(const struct cell *cell)
+static void lock(const struct table *table, struct locked_shard *home)
 {
-    __builtin_prefetch(cell, 1);
-    __builtin_prefetch(&cell->shard);
+    if (!table->options.unlocked)
+        pthread_mutex_lock(&home->mutex);
 }
 
-static void lock(struct cell *cell)
+static void unlock(const struct table *table, struct locked_shard *home)
 {
-    if (!cell->unlocked)
-        pthread_mutex_lock(&cell->mutex);
+    if (!table->options.unlocked)
+        pthread_mutex_unlock(&home->mutex);
 }
 
-static void unlock(struct cell *cell)
+/* Writing. */
+
+static bool has_room_for(const struct table *table, const struct account *account)
 {
-    if (!cell->unlocked)
-        pthread_mutex_unlock(&cell->mutex);
+    size_t max_bytes = table->options.max_bytes;
+    size_t used_bytes = table_bytes(table);
+    return max_bytes == 0 || (used_bytes < max_bytes &&
+                              account->bytes <= SHARE_OF_FREE_MEMORY * (max_bytes - used_bytes));
 }
 
-/* Locks each cell once, in order of address, so that two takes never wait for each other. */
-static size_t lock_all(const struct place *places, size_t count, struct cell **locked)
+static void abandon_write(struct place *place)
+{
+    if (place->packed.limit)
+        ledger_release(&place->table->common.ledger, place->packed.limit);
+    place->packed.limit = NULL;
+}
+
+/* Does all that can fail, so that the writes themselves cannot. */
+static enum failure prepare_write(struct place *places, size_t index)
+{
+    struct place *place = &places[index];
+    struct packed *packed = &place->packed;
+    packed->flags = place->record.flags;
+    packed->count = record_pack(&place->record, packed->words);
+    packed->limit = shard_hold_limit(&place->home->shard, place->key, place->record.limit);
+    if (!packed->limit)
+        return FAILURE_NO_MEMORY;
+    if (!place->record.is_known && !has_room_for(place->table, packed->limit->account)) {
+        abandon_write(place);
+        return place->is_optional ? FAILURE_NONE : FAILURE_TABLE_FULL;
+    }
+
+    size_t bytes = 0;
+    for (const struct place *other = places; other <= place; other++) {
+        if (other->home == place->home && other->packed.limit)
+            bytes += shard_write_bytes(NULL, other->key, other->packed.count);
+    }
+    return shard_reserve(&place->home->shard, index + 1, bytes) ? FAILURE_NONE : FAILURE_NO_MEMORY;
+}
+
+__attribute__((noinline)) static enum failure write_all(struct place *places, size_t count)
+{
+    enum failure failure = FAILURE_NONE;
+    for (size_t i = 0; i < count; i++) {
+        places[i].packed.limit = NULL;
+        if (!failure && places[i].record.fate == RECORD_WRITTEN)
+            failure = prepare_write(places, i);
+    }
+
+    for (struct place *place = places; place < places + count; place++) {
+        struct shard *shard = &place->home->shard;
+        if (failure) {
+            abandon_write(place);
+        } else if (place->packed.limit || place->record.fate == RECORD_ERASED) {
+            /* Reserving may have moved it. */
+            struct entry *entry = place->entry ? shard_find(shard, place->key) : NULL;
+            if (place->packed.limit)
+                shard_write(shard, entry, place->key, &place->packed);
+            else
+                shard_erase(shard, entry);
+            place->home->changes++;
+        }
+    }
+    return failure;
+}
+
+/* Transactions. */
+
+static void locate(struct place *place, struct table *table, const struct key *key)
+{
+    place->table = table;
+    place->home = home_of(table, key->hash);
+    place->key = key;
+    place->is_optional = false;
+}
+
+static void fetch(struct place *place)
+{
+    place->entry = shard_find(&place->home->shard, place->key);
+    if (place->entry)
+        shard_read(place->entry, &place->record);
+    else
+        record_init_absent(&place->record);
+}
+
+/* A limit on trial turns nobody away, not even for want of room. */
+static bool is_optional(const struct transaction *transaction, size_t step)
+{
+    return transaction->steps[step].shadow && transaction->action == ACTION_CHECK;
+}
+
+/* Nearly every transaction has one step, and overwrites its record where it lies. */
+__attribute__((flatten)) static enum failure apply_to_one(struct table *table,
+                                                          struct transaction *transaction)
+{
+    struct place place;
+    locate(&place, table, &transaction->steps->key);
+    place.is_optional = is_optional(transaction, 0);
+
+    lock(table, place.home);
+    fetch(&place);
+    enum failure failure = rule_apply(transaction, &(struct record *){&place.record});
+    if (!failure && place.record.fate != RECORD_KEPT_AS_IS) {
+        if (place.record.fate == RECORD_WRITTEN && place.entry &&
+            shard_overwrite(place.entry, &place.record))
+            place.home->changes++;
+        else
+            failure = write_all(&place, 1);
+    }
+    unlock(table, place.home);
+    return failure;
+}
+
+/* Locks each shard once, in order of address, so that two transactions never wait for each other.
+ * Returns how many, with a place in each. */
+static size_t lock_all(struct place *places, size_t count, struct place **locked)
 {
     size_t held = 0;
-    for (uintptr_t last = 0; held < count; last = (uintptr_t)locked[held++]) {
-        struct cell *next = NULL;
-        for (size_t i = 0; i < count; i++) {
-            uintptr_t address = (uintptr_t)places[i].cell;
-            if (address > last && (!next || address < (uintptr_t)next))
-                next = places[i].cell;
+    for (uintptr_t last = 0; held < count; last = (uintptr_t)locked[held++]->home) {
+        struct place *next = NULL;
+        for (struct place *place = places; place < places + count; place++) {
+            uintptr_t address = (uintptr_t)place->home;
+            if (address > last && (!next || address < (uintptr_t)next->home))
+                next = place;
         }
         if (!next)
             break;
-        lock(next);
+        lock(next->table, next->home);
         locked[held] = next;
     }
     return held;
 }
 
-bool rl_sweep_visitor(void *sweep, const struct rl_key *key, const struct rl_bucket *bucket)
+enum failure tables_apply(struct table *const *tables, struct transaction *transaction)
 {
-    (void)key;
-    const struct rl_sweep *when = sweep;
-    return rl_bucket_expiry_us(bucket, when->grace) <= when->now_us;
-}
-
-bool rl_forget_visitor(void *unused, const struct rl_key *key, const struct rl_bucket *bucket)
-{
-    (void)unused, (void)key, (void)bucket;
-    return true;
-}
-
-/* Forgets the full buckets early. Where that frees little it is not tried again for a second, or
- * a flood of new users would have every request walk a shard. */
-static void reclaim(struct cell *cell, int64_t now_us)
-{
-    struct rl_shard *shard = &cell->shard;
-    if (now_us < cell->reclaim_at_us)
-        return;
-    size_t before = rl_shard_bytes(shard);
-    rl_shard_visit(shard, rl_sweep_visitor, &(struct rl_sweep){now_us, RL_NO_GRACE});
-    if (shard->dead_bytes > 0 || shard->terms > 1)
-        rl_shard_compact(shard);
-    if (rl_shard_bytes(shard) > before - before / 8)
-        cell->reclaim_at_us = now_us + RL_SECOND;
-}
-
-static bool within_bound(const struct rl_shard *shard, size_t bytes, bool known)
-{
-    /* A full table still lets the buckets it has move to a few new limits. */
-    return rl_shard_bytes(shard) + bytes <= shard->max_bytes ||
-           (known && rl_shard_terms_bytes(shard) < shard->max_bytes / 32);
-}
-
-/* Making room may drop what another step found, so it is made for all steps on the cell. */
-static enum rl_status make_room(struct cell *cell, bool known, const struct place *places,
-                                const struct rl_step *steps, size_t count, int64_t now_us)
-{
-    size_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        bytes += places[i].cell == cell ? rl_shard_write_bytes(&steps[i].key) : 0;
-
-    if (!within_bound(&cell->shard, bytes, known)) {
-        reclaim(cell, now_us);
-        if (!within_bound(&cell->shard, bytes, known))
-            return RL_TABLE_FULL;
-    }
-    return rl_shard_reserve(&cell->shard, count, bytes) ? RL_OK : RL_NO_MEMORY;
-}
-
-static enum rl_status write_all(struct place *places, struct rl_step *steps, size_t count,
-                                int64_t now_us)
-{
-    unsigned growing = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (steps[i].write == RL_WRITE_BUCKET &&
-            rl_shard_write_needs_room(&places[i].cell->shard, places[i].entry, &steps[i].bucket))
-            growing |= 1U << i;
-    }
-    for (size_t i = 0; growing >> i; i++) {
-        enum rl_status status = RL_OK;
-        if (growing >> i & 1)
-            status = make_room(places[i].cell, steps[i].known, places, steps, count, now_us);
-        /* A limit on trial turns nobody away, not even for want of room. */
-        if (status == RL_TABLE_FULL && steps[i].shadow && steps[i].action == RL_CHECK)
-            steps[i].write = RL_WRITE_NOTHING;
-        else if (status != RL_OK)
-            return status;
+    struct place places[MAX_STEPS];
+    struct record *records[MAX_STEPS];
+    size_t count = 0;
+    for (size_t i = 0; i < transaction->count; i++) {
+        const struct key *key = &transaction->steps[i].key;
+        struct place *place = places;
+        while (place < places + count && !(place->table == tables[i] && key_equal(place->key, key)))
+            place++;
+        if (place == places + count)
+            locate(&places[count++], tables[i], key);
+        place->is_optional = is_optional(transaction, i);
+        records[i] = &place->record;
     }
 
-    for (size_t i = 0; i < count; i++) {
-        struct rl_shard *shard = &places[i].cell->shard;
-        struct rl_entry *entry = growing ? rl_shard_find(shard, &steps[i].key) : places[i].entry;
-        if (steps[i].write == RL_WRITE_BUCKET)
-            rl_shard_write(shard, entry, &steps[i].key, &steps[i].bucket);
-        else if (steps[i].write == RL_WRITE_ERASE)
-            rl_shard_erase(shard, entry);
-        places[i].cell->changes += steps[i].write != RL_WRITE_NOTHING;
-    }
-    return RL_OK;
-}
-
-static enum rl_status apply(struct place *places, struct rl_step *steps, size_t count,
-                            const struct rl_time *time)
-{
-    struct cell *locked[RL_MAX_TAKES];
+    struct place *locked[MAX_STEPS];
     size_t held = lock_all(places, count, locked);
+    for (size_t i = 0; i < count; i++)
+        fetch(&places[i]);
+    enum failure failure = rule_apply(transaction, records);
+    if (!failure)
+        failure = write_all(places, count);
+    while (held-- > 0)
+        unlock(locked[held]->table, locked[held]->home);
+    return failure;
+}
 
-    for (size_t i = 0; i < count; i++) {
-        const struct rl_shard *shard = &places[i].cell->shard;
-        places[i].entry = rl_shard_find(shard, &steps[i].key);
-        steps[i].known = places[i].entry != NULL;
-        if (steps[i].known)
-            rl_shard_read(shard, places[i].entry, &steps[i].bucket);
+/* Forgets the full buckets of one shard early, and returns whether that freed anything. Unless it
+ * freed much it is not tried again for a while, or a flood would have every request walk a shard.
+ */
+static bool reclaim(struct table *table, int64_t now_us)
+{
+    if (now_us == 0 || now_us < table->reclaim_at_us)
+        return false;
+    struct locked_shard *home =
+        &table->shards[table->next_to_reclaim++ % table->options.shard_count];
+    struct shard *shard = &home->shard;
+    lock(table, home);
+    shard_visit(shard, visit_to_sweep, &(struct sweep){now_us, NO_GRACE});
+    size_t freed_bytes = shard->dead_bytes;
+    if (freed_bytes <= shard->used_bytes / 8)
+        table->reclaim_at_us =
+            now_us + 1 +
+            (int64_t)shard->records *
+                (freed_bytes ? PAUSE_US_PER_RECORD_COPIED : PAUSE_US_PER_RECORD_SEARCHED);
+    if (freed_bytes > 0)
+        shard_compact(shard);
+    bool has_freed = shard->dead_bytes < freed_bytes;
+    unlock(table, home);
+    return has_freed;
+}
+
+enum failure table_apply(struct table *table, struct transaction *transaction)
+{
+    struct table *tables[MAX_STEPS];
+    for (size_t i = 0; i < transaction->count; i++)
+        tables[i] = table;
+    enum failure failure;
+    do {
+        failure = transaction->count == 1 ? apply_to_one(table, transaction)
+                                          : tables_apply(tables, transaction);
+    } while (failure == FAILURE_TABLE_FULL && reclaim(table, transaction->moment.now_us));
+    return failure;
+}
+
+void table_prefetch(struct table *table, const uint64_t *hashes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(home_of(table, hashes[i]), 1);
+    if (pthread_rwlock_tryrdlock(&table->common.mappings) != 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        shard_prefetch_slot(&home_of(table, hashes[i])->shard, hashes[i]);
+    for (size_t i = 0; i < count; i++)
+        shard_prefetch_entry(&home_of(table, hashes[i])->shard, hashes[i]);
+    pthread_rwlock_unlock(&table->common.mappings);
+}
+
+/* Single records. */
+
+bool table_get(struct table *table, const struct key *key, struct record *record)
+{
+    struct locked_shard *home = home_of(table, key->hash);
+    lock(table, home);
+    const struct entry *entry = shard_find(&home->shard, key);
+    if (entry) {
+        shard_read(entry, record);
+        record->own_limit = *record->limit;
+        record->limit = &record->own_limit;
     }
-    enum rl_status status = rl_apply(steps, count, time);
-    if (status == RL_OK)
-        status = write_all(places, steps, count, time->now_us);
-
-    while (held > 0)
-        unlock(locked[--held]);
-    return status;
-}
-
-/* Nearly every request has one step, and with the count known all the loops fall away. */
-__attribute__((flatten)) static enum rl_status
-apply_one(struct rl_table *table, struct rl_step *step, const struct rl_time *time)
-{
-    struct place place = {.cell = cell_of(table, step->key.hash)};
-    prefetch_cell(place.cell);
-    return apply(&place, step, 1, time);
-}
-
-enum rl_status rl_table_apply(struct rl_table *table, struct rl_step *steps, size_t count,
-                              const struct rl_time *time)
-{
-    if (count == 1)
-        return apply_one(table, steps, time);
-    struct place places[RL_MAX_TAKES];
-    for (size_t i = 0; i < count; i++)
-        places[i].cell = cell_of(table, steps[i].key.hash);
-    return apply(places, steps, count, time);
-}
-
-enum rl_status rl_tables_apply(struct rl_table *const *tables, struct rl_step *steps, size_t count,
-                               const struct rl_time *time)
-{
-    struct place places[RL_MAX_TAKES];
-    for (size_t i = 0; i < count; i++)
-        places[i].cell = cell_of(tables[i], steps[i].key.hash);
-    return apply(places, steps, count, time);
-}
-
-static void prefetch_each(struct rl_table *table, const uint64_t *hashes, size_t count,
-                          void (*prefetch)(const struct rl_shard *, uint64_t))
-{
-    for (size_t i = 0; i < count; i++) {
-        struct cell *cell = cell_of(table, hashes[i]);
-        lock(cell);
-        prefetch(&cell->shard, hashes[i]);
-        unlock(cell);
-    }
-}
-
-void rl_table_prefetch(struct rl_table *table, const uint64_t *hashes, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        prefetch_cell(cell_of(table, hashes[i]));
-    prefetch_each(table, hashes, count, rl_shard_prefetch_slot);
-    prefetch_each(table, hashes, count, rl_shard_prefetch_entry);
-}
-
-bool rl_table_get(struct rl_table *table, const struct rl_key *key, struct rl_bucket *bucket)
-{
-    struct cell *cell = cell_of(table, key->hash);
-    lock(cell);
-    const struct rl_entry *entry = rl_shard_find(&cell->shard, key);
-    if (entry)
-        rl_shard_read(&cell->shard, entry, bucket);
-    unlock(cell);
+    unlock(table, home);
     return entry != NULL;
 }
 
-const struct rl_limit *rl_table_limit(struct rl_table *table, const struct rl_key *key)
+bool table_put(struct table *table, const struct key *key, const struct record *record)
 {
-    const struct rl_shard *shard = &cell_of(table, key->hash)->shard;
-    const struct rl_entry *entry = rl_shard_find(shard, key);
-    return entry ? rl_shard_limit(shard, entry) : NULL;
-}
+    struct locked_shard *home = home_of(table, key->hash);
+    struct shard *shard = &home->shard;
+    struct packed packed;
+    packed.flags = record->flags;
+    packed.count = record_pack(record, packed.words);
 
-static bool put(struct rl_shard *shard, const struct rl_key *key, const struct rl_bucket *bucket)
-{
-    bool has_room = rl_shard_reserve(shard, 1, rl_shard_write_bytes(key));
+    lock(table, home);
+    bool has_room = shard_reserve(shard, 1, shard_write_bytes(NULL, key, packed.count)) &&
+                    (packed.limit = shard_hold_limit(shard, key, record->limit));
     if (has_room)
-        rl_shard_write(shard, rl_shard_find(shard, key), key, bucket);
+        shard_write(shard, shard_find(shard, key), key, &packed);
+    home->changes += has_room;
+    unlock(table, home);
     return has_room;
 }
 
-bool rl_table_put(struct rl_table *table, const struct rl_key *key, const struct rl_bucket *bucket)
+void table_erase(struct table *table, const struct key *key)
 {
-    struct cell *cell = cell_of(table, key->hash);
-    lock(cell);
-    bool has_room = put(&cell->shard, key, bucket);
-    cell->changes += has_room;
-    unlock(cell);
-    return has_room;
-}
-
-void rl_table_cache(struct rl_table *table, const struct rl_key *key,
-                    const struct rl_bucket *bucket)
-{
-    struct cell *cell = cell_of(table, key->hash);
-    lock(cell);
-    if (bucket && !within_bound(&cell->shard, rl_shard_write_bytes(key), false))
-        rl_shard_finish(&cell->shard);
-    struct rl_entry *entry = bucket ? NULL : rl_shard_find(&cell->shard, key);
+    struct locked_shard *home = home_of(table, key->hash);
+    lock(table, home);
+    struct entry *entry = shard_find(&home->shard, key);
     if (entry)
-        rl_shard_erase(&cell->shard, entry);
-    if (bucket)
-        put(&cell->shard, key, bucket);
-    unlock(cell);
+        shard_erase(&home->shard, entry);
+    unlock(table, home);
 }
 
-size_t rl_table_visit_shard(struct rl_table *table, size_t shard, rl_visitor *visitor,
-                            void *context)
+void table_put_evicting(struct table *table, const struct key *key, const struct record *record)
 {
-    struct cell *cell = &table->cells[shard];
-    lock(cell);
-    size_t forgotten = rl_shard_visit(&cell->shard, visitor, context);
+    if (table_bytes(table) >= table->options.max_bytes)
+        table_visit_shard(table, (size_t)(home_of(table, key->hash) - table->shards),
+                          visit_to_forget, NULL);
+    table_put(table, key, record);
+}
+
+/* All of them. */
+
+bool visit_to_sweep(void *context, const struct key *key, const struct record *record)
+{
+    (void)key;
+    const struct sweep *sweep = context;
+    return record_expiry_us(record, sweep->grace) <= sweep->now_us;
+}
+
+bool visit_to_forget(void *context, const struct key *key, const struct record *record)
+{
+    (void)context, (void)key, (void)record;
+    return true;
+}
+
+size_t table_visit_shard(struct table *table, size_t shard, record_visitor *visitor, void *context)
+{
+    struct locked_shard *home = &table->shards[shard];
+    lock(table, home);
+    size_t forgotten = shard_visit(&home->shard, visitor, context);
     if (forgotten > 0)
-        cell->reclaim_at_us = 0;
-    /* Waiting for half to be dead keeps the copying in proportion to what it frees. */
-    if (cell->shard.dead_bytes * 2 > cell->shard.used_bytes ||
-        (cell->shard.slots && cell->shard.buckets == 0))
-        rl_shard_compact(&cell->shard);
-    unlock(cell);
+        table->reclaim_at_us = 0;
+    /* Waiting for a third to be dead keeps the copying in proportion to what it frees. */
+    if (home->shard.dead_bytes * 3 > home->shard.used_bytes)
+        shard_compact(&home->shard);
+    unlock(table, home);
     return forgotten;
 }
 
-size_t rl_table_visit(struct rl_table *table, rl_visitor *visitor, void *context)
+size_t table_visit(struct table *table, record_visitor *visitor, void *context)
 {
     size_t forgotten = 0;
-    for (size_t i = 0; i < table->cell_count; i++)
-        forgotten += rl_table_visit_shard(table, i, visitor, context);
+    for (size_t i = 0; i < table->options.shard_count; i++)
+        forgotten += table_visit_shard(table, i, visitor, context);
     return forgotten;
 }
 
-size_t rl_table_shard_count(const struct rl_table *table)
+size_t table_shard_count(const struct table *table)
 {
-    return table->cell_count;
+    return table->options.shard_count;
 }
 
-struct rl_table_usage rl_table_usage(struct rl_table *table)
+size_t table_bytes(const struct table *table)
 {
-    struct rl_table_usage usage = {0};
-    for (size_t i = 0; i < table->cell_count; i++) {
-        struct cell *cell = &table->cells[i];
-        lock(cell);
-        usage.buckets += cell->shard.buckets;
-        usage.bytes += rl_shard_bytes(&cell->shard);
-        usage.changes += cell->changes;
-        unlock(cell);
+    return table->common.ledger.bytes;
+}
+
+struct table_usage table_usage(struct table *table)
+{
+    struct table_usage usage = {.bytes = table_bytes(table)};
+    for (struct locked_shard *home = table->shards;
+         home < table->shards + table->options.shard_count; home++) {
+        lock(table, home);
+        usage.records += home->shard.records;
+        usage.changes += home->changes;
+        unlock(table, home);
     }
     return usage;
+}
+
+size_t table_buckets_of(struct table *table, const char *account)
+{
+    return ledger_buckets_of(&table->common.ledger, account);
 }

@@ -1,60 +1,59 @@
-/* Buckets by key, in shards that each have a lock and an equal share of the memory bound. */
+/* Records by key, in shards that each have a lock, within one bound on memory. */
 #pragma once
 
+#include "core/rule.h"
 #include "core/shard.h"
 
-#define RL_MAX_SHARDS 32768
+#define MAX_SHARDS 32768
 
-struct rl_table;
+struct table;
 
-struct rl_table_options {
-    struct rl_seed seed; /* the one that its keys are made with */
-    size_t shard_count;  /* 1 to RL_MAX_SHARDS */
-    size_t max_bytes;    /* 0 for no bound */
-    bool unlocked;       /* for one thread, or for readers only */
+struct table_options {
+    struct seed seed;   /* the one that its keys are made with */
+    size_t shard_count; /* 1 to MAX_SHARDS */
+    size_t max_bytes;   /* 0 for no bound */
+    bool unlocked;      /* for one thread */
 };
 
-struct rl_table_usage {
-    size_t buckets;
+struct table_usage {
+    size_t records;
     size_t bytes;
-    uint64_t changes; /* grows with every step that writes, and every rl_table_put */
+    uint64_t changes; /* grows with every write */
 };
 
-struct rl_table *rl_table_create(const struct rl_table_options *options);
-void rl_table_destroy(struct rl_table *table);
+struct table *table_create(const struct table_options *options);
+/* Accepts NULL. */
+void table_destroy(struct table *table);
 
-/* Locks the steps' buckets, applies the rule and writes, all or nothing. */
-enum rl_status rl_table_apply(struct rl_table *table, struct rl_step *steps, size_t count,
-                              const struct rl_time *time);
+/* Locks the steps' records, applies the rule and writes, all or nothing. */
+enum failure table_apply(struct table *table, struct transaction *transaction);
 /* The same with a table for each step. */
-enum rl_status rl_tables_apply(struct rl_table *const *tables, struct rl_step *steps, size_t count,
-                               const struct rl_time *time);
+enum failure tables_apply(struct table *const *tables, struct transaction *transaction);
 
 /* Starts loading what these keys will need, so that their cache misses overlap. */
-void rl_table_prefetch(struct rl_table *table, const uint64_t *hashes, size_t count);
+void table_prefetch(struct table *table, const uint64_t *hashes, size_t count);
 
-bool rl_table_get(struct rl_table *table, const struct rl_key *key, struct rl_bucket *bucket);
-/* For a table that is no longer written: the key's limit where it lies, or NULL. */
-const struct rl_limit *rl_table_limit(struct rl_table *table, const struct rl_key *key);
-/* Ignores the bound: a bucket that was stored once is not dropped for want of room. */
-bool rl_table_put(struct rl_table *table, const struct rl_key *key, const struct rl_bucket *bucket);
-
-/* For a cache: a shard at its bound is emptied to make room. A NULL bucket is forgotten. */
-void rl_table_cache(struct rl_table *table, const struct rl_key *key,
-                    const struct rl_bucket *bucket);
+/* The record's limit is its own copy. */
+bool table_get(struct table *table, const struct key *key, struct record *record);
+/* Ignores the bound: a record that was stored once is not dropped for want of room. */
+bool table_put(struct table *table, const struct key *key, const struct record *record);
+void table_erase(struct table *table, const struct key *key);
+/* For a cache: in a table at its bound, the key's shard is emptied first. */
+void table_put_evicting(struct table *table, const struct key *key, const struct record *record);
 
 /* Both hold one lock at a time, give freed memory back, and return how many were forgotten. */
-size_t rl_table_visit(struct rl_table *table, rl_visitor *visitor, void *context);
-size_t rl_table_visit_shard(struct rl_table *table, size_t shard, rl_visitor *visitor,
-                            void *context);
+size_t table_visit(struct table *table, record_visitor *visitor, void *context);
+size_t table_visit_shard(struct table *table, size_t shard, record_visitor *visitor, void *context);
 
-/* A visitor that forgets what has expired; its context is this. */
-struct rl_sweep {
+/* The context of visit_to_sweep, which forgets what has expired. */
+struct sweep {
     int64_t now_us;
-    struct rl_grace grace;
+    struct grace grace;
 };
-bool rl_sweep_visitor(void *sweep, const struct rl_key *key, const struct rl_bucket *bucket);
-bool rl_forget_visitor(void *unused, const struct rl_key *key, const struct rl_bucket *bucket);
+record_visitor visit_to_sweep, visit_to_forget;
 
-size_t rl_table_shard_count(const struct rl_table *table);
-struct rl_table_usage rl_table_usage(struct rl_table *table);
+size_t table_shard_count(const struct table *table);
+struct table_usage table_usage(struct table *table);
+/* Takes no lock. */
+size_t table_bytes(const struct table *table);
+size_t table_buckets_of(struct table *table, const char *account);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-struct rl_ticker {
+struct ticker {
     pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t stopped;
@@ -20,7 +20,7 @@ struct rl_ticker {
 };
 
 /* Returns false when it is time to stop instead. */
-static bool sleep_an_interval(struct rl_ticker *ticker)
+static bool sleep_an_interval(struct ticker *ticker)
 {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
@@ -39,18 +39,18 @@ static bool sleep_an_interval(struct rl_ticker *ticker)
 
 static void *run(void *argument)
 {
-    struct rl_ticker *ticker = argument;
+    struct ticker *ticker = argument;
     while (sleep_an_interval(ticker))
         ticker->tick(ticker->context);
     return NULL;
 }
 
-struct rl_ticker *rl_ticker_create(int64_t interval_us, void (*tick)(void *), void *context)
+struct ticker *ticker_create(int64_t interval_us, void (*tick)(void *), void *context)
 {
-    struct rl_ticker *ticker = malloc(sizeof(*ticker));
+    struct ticker *ticker = malloc(sizeof(*ticker));
     if (!ticker)
         return NULL;
-    *ticker = (struct rl_ticker){
+    *ticker = (struct ticker){
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .stopped = PTHREAD_COND_INITIALIZER,
         .interval_us = interval_us,
@@ -72,7 +72,7 @@ struct rl_ticker *rl_ticker_create(int64_t interval_us, void (*tick)(void *), vo
     return ticker;
 }
 
-void rl_ticker_destroy(struct rl_ticker *ticker)
+void ticker_destroy(struct ticker *ticker)
 {
     if (!ticker)
         return;

@@ -3,9 +3,9 @@
 
 #include <stdint.h>
 
-struct rl_ticker;
+struct ticker;
 
 /* Returns NULL if the thread cannot be made. */
-struct rl_ticker *rl_ticker_create(int64_t interval_us, void (*tick)(void *), void *context);
+struct ticker *ticker_create(int64_t interval_us, void (*tick)(void *), void *context);
 /* Waits for a running tick to end. Accepts NULL. */
-void rl_ticker_destroy(struct rl_ticker *ticker);
+void ticker_destroy(struct ticker *ticker);

@@ -1,10 +1,10 @@
 #include "daemon/daemon.h"
 
 #include "base/log.h"
-#include "daemon/config.h"
-#include "daemon/manager.h"
+#include "config/load.h"
+#include "daemon/systemd.h"
 #include "net/server.h"
-#include "protocol/session.h"
+#include "protocol/dialects.h"
 #include "store/memory.h"
 #include "store/redis/redis.h"
 
@@ -15,7 +15,7 @@
 struct daemon {
     const struct flags *flags;
     sigset_t signals;
-    struct rl_seed seed;
+    struct seed seed;
     struct clock clock;
     struct counters counters;
     struct config config;
@@ -30,7 +30,7 @@ struct daemon {
 static bool open_listeners(struct daemon *daemon, struct error *error)
 {
     const struct config *config = &daemon->config;
-    size_t inherited = manager_socket_count();
+    size_t inherited = systemd_socket_count();
     size_t count = inherited ? inherited : config->address_count;
     daemon->listeners = calloc(count, sizeof(*daemon->listeners));
     if (!daemon->listeners)
@@ -41,7 +41,7 @@ static bool open_listeners(struct daemon *daemon, struct error *error)
             return false;
         struct listener *listener = &daemon->listeners[daemon->listener_count++];
         bool listening = inherited ? listener_adopt(listener, FIRST_INHERITED_DESCRIPTOR + (int)i,
-                                                    manager_socket_wants_tls(i), error) &&
+                                                    systemd_socket_wants_tls(i), error) &&
                                          config_allows(config, &listener->address, error)
                                    : listener_open(listener, &config->addresses[i], error);
         if (!listening)
@@ -94,7 +94,7 @@ static bool start(struct daemon *daemon, struct error *error)
         return FAIL_NO_MEMORY(error);
     api->settings = config->settings;
 
-    sessions_init(&daemon->sessions, api);
+    sessions_init(&daemon->sessions, api, dialects);
     struct server_options options = {
         .context = {&daemon->sessions.protocol, NET_BOUNDS, &daemon->clock, &daemon->counters},
         .worker_count = config->workers,
@@ -131,11 +131,11 @@ static bool load_incoming(struct daemon *daemon, struct error *error)
 static void reload(struct daemon *daemon)
 {
     struct error error;
-    manager_notify("RELOADING=1");
+    systemd_notify("RELOADING=1");
     bool is_valid = load_incoming(daemon, &error);
     if (is_valid) {
-        if (daemon->config.settings->auth == AUTH_TOKENS &&
-            daemon->incoming.settings->auth != AUTH_TOKENS)
+        if (daemon->config.settings->access.auth == AUTH_TOKENS &&
+            daemon->incoming.settings->access.auth != AUTH_TOKENS)
             log_line(LOG_WARNING, "there are no tokens any more: every caller is an admin");
         server_while_paused(daemon->server, swap_in, daemon);
         config_warn_of_restart(&daemon->config, &daemon->incoming);
@@ -146,14 +146,16 @@ static void reload(struct daemon *daemon)
         log_line(LOG_ERR, "reload failed: %s; the old configuration stays", error.message);
     }
     config_finish(&daemon->incoming);
-    manager_notify(is_valid ? "READY=1\nSTATUS=" : "READY=1\nSTATUS=The last reload failed");
+    /* The settings that just went were many small blocks, which malloc would keep. */
+    malloc_trim(0);
+    systemd_notify(is_valid ? "READY=1\nSTATUS=" : "READY=1\nSTATUS=The last reload failed");
 }
 
 /* Sent while all the workers are present, so that a stuck one silences it. */
 static void reassure_watchdog(void *unused)
 {
     (void)unused;
-    manager_notify("WATCHDOG=1");
+    systemd_notify("WATCHDOG=1");
 }
 
 static void serve(struct daemon *daemon)
@@ -161,9 +163,9 @@ static void serve(struct daemon *daemon)
     for (size_t i = 0; i < daemon->listener_count; i++)
         log_line(LOG_INFO, "listening on %s", address_name(&daemon->listeners[i].address).text);
     log_line(LOG_INFO, "ready");
-    manager_notify("READY=1");
+    systemd_notify("READY=1");
 
-    struct timeval third = timeval_of(manager_watchdog_us() / 3);
+    struct timeval third = timeval_of(systemd_watchdog_us() / 3);
     struct timespec interval = {third.tv_sec, third.tv_usec * 1000};
     for (;;) {
         int signal_number =
@@ -176,7 +178,7 @@ static void serve(struct daemon *daemon)
             server_while_paused(daemon->server, reassure_watchdog, NULL);
     }
     log_line(LOG_INFO, "stopping");
-    manager_notify("STOPPING=1");
+    systemd_notify("STOPPING=1");
 }
 
 /* Returns false if buckets were lost. */
@@ -191,6 +193,7 @@ static bool stop(struct daemon *daemon)
     server_destroy(daemon->server);
     free(daemon->listeners);
     bool saved = !daemon->api.store || daemon->api.store->destroy(daemon->api.store);
+    batch_free_spares(&daemon->api);
     api_finish(&daemon->api);
     config_finish(&daemon->config);
     return saved;
@@ -210,7 +213,7 @@ bool daemon_run(const struct flags *flags, struct error *error)
     mallopt(M_MMAP_THRESHOLD, 4 << 20);
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
 
-    rl_seed_init(&daemon.seed);
+    seed_init(&daemon.seed);
     clock_init(&daemon.clock);
     bool started = start(&daemon, error);
     if (started)

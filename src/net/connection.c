@@ -27,7 +27,9 @@ struct connection {
     bool writing;
     bool paused; /* until the client reads its replies */
     bool lingering;
-    bool broken; /* to be closed as soon as the session no longer waits */
+    bool yielding; /* its task is posted, for another turn after the other connections' */
+    bool broken;   /* to be closed as soon as nothing is coming back to it */
+    bool has_read;
 
     struct event read_event;
     struct event write_event;
@@ -58,7 +60,7 @@ static bool may_hold(const struct connection *connection, size_t bytes)
            buffered_by_all(connection) < connection->worker->context->bounds.buffered_bytes;
 }
 
-static void settle_charge(struct connection *connection)
+static void update_charge(struct connection *connection)
 {
     size_t bytes = connection->input.length + connection->output.length;
     if (bytes != connection->charged_bytes)
@@ -76,7 +78,7 @@ static void destroy(struct connection *connection)
     stream_close(&connection->stream);
     buffer_finish(&connection->input);
     buffer_finish(&connection->output);
-    settle_charge(connection);
+    update_charge(connection);
     LIST_REMOVE(connection, link);
     free(connection);
     worker->connection_count--;
@@ -161,31 +163,38 @@ static void linger(struct connection *connection)
     connection->since_us = connection->channel.now_us;
 }
 
+static bool is_expected_back(const struct connection *connection)
+{
+    return connection->channel.is_busy || connection->yielding;
+}
+
 /* Decides what the connection waits for next. It may be gone afterwards. */
 static void proceed(struct connection *connection)
 {
     bool has_room = has_room_for_replies(connection);
-    if (connection->turn == TURN_AGAIN && has_room && !connection->broken) {
-        connection->turn = TURN_WAIT;
-        wake(connection->channel.waker);
+    if (connection->turn == TURN_AGAIN && has_room && !connection->broken &&
+        !connection->yielding) {
+        connection->yielding = true;
+        loop_post(connection->channel.loop, &connection->task);
     }
     if (connection->turn == TURN_CLOSE && unsent(connection) == 0 && !connection->lingering) {
         connection->broken |= connection->channel.input_ended;
         linger(connection);
     }
-    settle_charge(connection);
+    update_charge(connection);
 
-    bool wants_input = connection->lingering || (connection->turn == TURN_READ && has_room);
+    bool wants_input = !connection->broken &&
+                       (connection->lingering || (connection->turn == TURN_READ && has_room));
     if (!has_room && !connection->paused)
         count_one(connection->worker->context->counters, COUNT_READ_PAUSES);
     connection->paused = !has_room;
     /* Most waits end before more input comes, so the read event stays until it fires. */
-    if (connection->turn != TURN_WAIT)
+    if (connection->turn != TURN_WAIT && !(connection->turn == TURN_AGAIN && connection->yielding))
         connection->broken |= !watch(&connection->read_event, &connection->reading, wants_input);
     connection->broken |= !watch(&connection->write_event, &connection->writing,
                                  unsent(connection) > 0 && !connection->broken);
 
-    if (connection->broken && connection->turn != TURN_WAIT)
+    if (connection->broken && !is_expected_back(connection))
         destroy(connection);
     else if (wants_input && stream_has_unread(&connection->stream))
         event_active(&connection->read_event, EV_READ, 0);
@@ -218,8 +227,7 @@ static void open_turn(struct connection *connection)
 static void refuse(struct connection *connection, const struct error *error)
 {
     open_turn(connection);
-    connection->worker->context->protocol->refuse(connection->session, error);
-    connection->turn = TURN_CLOSE;
+    connection->turn = connection->worker->context->protocol->refuse(connection->session, error);
     connection->since_us = connection->channel.now_us;
     send_replies(connection);
     proceed(connection);
@@ -252,7 +260,7 @@ static void take_turn(struct connection *connection, size_t fresh_bytes)
         connection->since_us = channel->now_us;
     if (connection->turn == TURN_READ &&
         (channel->input_ended || (channel->stopping && channel->input_length == 0)))
-        connection->turn = TURN_CLOSE;
+        connection->turn = channel->is_busy ? TURN_WAIT : TURN_CLOSE;
     send_replies(connection);
     hold_rest_of_input(connection);
 
@@ -269,10 +277,16 @@ static void on_readable(evutil_socket_t descriptor, short events, void *argument
 {
     (void)descriptor, (void)events;
     struct connection *connection = argument;
-    if (connection->turn != TURN_READ && !connection->lingering) {
+    if ((connection->turn != TURN_READ && !connection->lingering) || connection->broken) {
         watch(&connection->read_event, &connection->reading, false);
         return;
     }
+
+    if (!connection->has_read && stream_drop_tls_if_clear(&connection->stream)) {
+        count_one(connection->worker->context->counters, COUNT_TLS_FAILURES);
+        connection->channel.lacks_tls = true;
+    }
+    connection->has_read = true;
 
     size_t size = READ_BYTES;
     if (!connection->channel.trusted && !connection->lingering)
@@ -285,7 +299,8 @@ static void on_readable(evutil_socket_t descriptor, short events, void *argument
     } else if (count == IO_FAILED || (count == IO_ENDED && connection->lingering)) {
         if (stream_is_in_handshake(&connection->stream))
             count_one(connection->worker->context->counters, COUNT_TLS_FAILURES);
-        destroy(connection);
+        connection->broken = true;
+        proceed(connection);
     } else if (!connection->lingering) {
         connection->channel.input_ended = count == IO_ENDED;
         take_turn(connection, (size_t)MAX(count, 0));
@@ -305,9 +320,19 @@ static void on_writable(evutil_socket_t descriptor, short events, void *argument
     proceed(connection);
 }
 
-static void on_woken(struct task *task)
+static void after_yielding(struct task *task)
 {
-    take_turn(CONTAINER_OF(task, struct connection, task), 0);
+    struct connection *connection = CONTAINER_OF(task, struct connection, task);
+    connection->yielding = false;
+    if (connection->turn == TURN_AGAIN)
+        take_turn(connection, 0);
+    else
+        proceed(connection);
+}
+
+static void resume(struct channel *channel)
+{
+    take_turn(CONTAINER_OF(channel, struct connection, channel), 0);
 }
 
 static void start(struct task *task)
@@ -320,7 +345,7 @@ static void start(struct task *task)
                  on_readable, connection);
     event_assign(&connection->write_event, worker->loop.base, descriptor, EV_WRITE | EV_PERSIST,
                  on_writable, connection);
-    task->run = on_woken;
+    task->run = after_yielding;
 
     open_turn(connection);
     connection->since_us = connection->channel.now_us;
@@ -341,8 +366,7 @@ void connection_open(struct worker *worker, const struct worker *accepting, stru
     *connection = (struct connection){
         .worker = worker,
         .stream = stream,
-        .channel = {.peer = *peer, .worker = worker->index},
-        .channel.waker = {&worker->loop, &connection->task},
+        .channel = {*peer, worker->index, &worker->loop, resume},
         .turn = TURN_READ,
         .task.run = start,
     };
@@ -351,7 +375,7 @@ void connection_open(struct worker *worker, const struct worker *accepting, stru
     if (worker == accepting)
         start(&connection->task);
     else
-        wake(connection->channel.waker);
+        loop_post(&worker->loop, &connection->task);
 }
 
 /* Deadlines. */
@@ -387,7 +411,7 @@ void connections_expire(struct worker *worker, int64_t now_us)
     struct connection *next;
     for (struct connection *each = LIST_FIRST(&worker->connections); each; each = next) {
         next = LIST_NEXT(each, link);
-        if (each->turn != TURN_WAIT)
+        if (!is_expected_back(each))
             expire(each, now_us);
     }
 }

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "net/loop.h"
+#include "net/tls.h"
 
 #include <netinet/in.h>
 
@@ -17,8 +18,10 @@ struct peer {
 
 struct channel {
     struct peer peer;
-    size_t worker;      /* the index of the one thread that serves it */
-    struct waker waker; /* has `serve` called again after TURN_WAIT */
+    size_t worker; /* the index of the one thread that serves it */
+    struct loop *loop;
+    /* For work that has ended, on that loop: gives the protocol a turn, and may close it. */
+    void (*resume)(struct channel *channel);
 
     /* Set for each call. The protocol consumes whole requests only, and sees the rest again with
      * more behind it, perhaps at another address. It may write over bytes it has not consumed. */
@@ -29,24 +32,26 @@ struct channel {
     bool input_stays; /* what is consumed now stays where it is throughout a TURN_WAIT */
     bool input_ended;
     bool stopping;
+    bool lacks_tls; /* the caller speaks in the clear to a port with TLS */
 
     /* Set by the protocol. */
     bool trusted;
+    bool is_busy;      /* work goes on elsewhere and will resume it, so it must not be closed */
     bool long_request; /* the unfinished request gets more time */
 };
 
 enum turn {
     TURN_READ,  /* no whole request is left */
     TURN_AGAIN, /* there may be more to do without reading */
-    TURN_WAIT,  /* work goes on elsewhere; nothing is called until the waker is woken */
+    TURN_WAIT,  /* it is busy, and takes no more input until it is resumed */
     TURN_CLOSE,
 };
 
 struct protocol {
     void *(*open)(struct protocol *protocol, struct channel *channel);
     enum turn (*serve)(void *session);
-    /* Writes a last reply, to the request that is unfinished. */
-    void (*refuse)(void *session, const struct error *error);
+    /* Gives a last reply, to the request that is unfinished. */
+    enum turn (*refuse)(void *session, const struct error *error);
     void (*close)(void *session);
 };
 

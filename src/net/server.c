@@ -10,6 +10,8 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
+#define TICK_US 500000
+#define STOPPING_TICK_US 10000
 #define ACCEPTS_PER_TURN 16
 #define ACCEPT_PAUSE_US 50000
 #define PAUSE_LOG_INTERVAL_US 60000000
@@ -21,16 +23,10 @@ struct acceptor {
     struct event event;
 };
 
-struct seat {
-    struct server *server;
-    struct task pause_task;
-    struct worker worker;
-};
-
 /* The first worker accepts for all, which spares the others a wake-up for each connection. */
 struct server {
     struct server_options options;
-    struct seat *seats;
+    struct worker *workers;
     struct acceptor *acceptors;
     size_t acceptor_count;
     struct event *accept_timer;
@@ -39,6 +35,55 @@ struct server {
     pthread_barrier_t barrier;
     bool running;
 };
+
+/* Workers. */
+
+/* One pass over the connections is cheaper than a timer that every request moves. */
+static void tick(evutil_socket_t unused, short events, void *argument)
+{
+    (void)unused, (void)events;
+    struct worker *worker = argument;
+    connections_expire(worker, clock_now_us(worker->context->clock));
+    if (worker->stopping_since_us && LIST_EMPTY(&worker->connections))
+        event_base_loopbreak(worker->loop.base);
+}
+
+static void begin_stopping(struct task *task)
+{
+    struct worker *worker = CONTAINER_OF(task, struct worker, stop_task);
+    struct timeval interval = timeval_of(STOPPING_TICK_US);
+    worker->stopping_since_us = clock_now_us(worker->context->clock);
+    event_add(worker->tick, &interval);
+}
+
+static bool worker_init(struct worker *worker, const struct net_context *context, size_t index)
+{
+    worker->context = context;
+    worker->index = index;
+    worker->stop_task.run = begin_stopping;
+    if (!loop_init(&worker->loop, TIMERS_COARSE))
+        return false;
+    struct timeval interval = timeval_of(MIN(TICK_US, context->bounds.request_us / 4));
+    worker->tick = event_new(worker->loop.base, -1, EV_PERSIST, tick, worker);
+    return worker->tick && event_add(worker->tick, &interval) == 0;
+}
+
+/* From another thread: answer what has been read, close everything, and end the loop. */
+static void worker_stop(struct worker *worker)
+{
+    if (worker->loop.has_thread)
+        loop_post(&worker->loop, &worker->stop_task);
+}
+
+static void worker_finish(struct worker *worker)
+{
+    if (worker->tick)
+        event_free(worker->tick);
+    loop_finish(&worker->loop);
+    buffer_finish(&worker->output);
+}
+
+/* Accepting. */
 
 static bool set_accepting(struct server *server, bool accepting)
 {
@@ -75,10 +120,10 @@ static void pause_accepting(struct server *server, int cause)
 /* Returns NULL when there are as many connections as there may be. */
 static struct worker *least_busy_worker(struct server *server)
 {
-    struct worker *best = &server->seats[0].worker;
+    struct worker *best = &server->workers[0];
     size_t total = 0;
     for (size_t i = 0; i < server->options.worker_count; i++) {
-        struct worker *worker = &server->seats[i].worker;
+        struct worker *worker = &server->workers[i];
         total += worker->connection_count + 2; /* its loop has two descriptors of its own */
         if (worker->connection_count < best->connection_count)
             best = worker;
@@ -109,7 +154,7 @@ static bool accept_one(struct server *server, const struct listener *listener)
     if (listener->address.tls && !stream.tls)
         stream_close(&stream);
     else
-        connection_open(worker, &server->seats[0].worker, stream, &peer);
+        connection_open(worker, &server->workers[0], stream, &peer);
     return true;
 }
 
@@ -121,17 +166,19 @@ static void on_acceptable(evutil_socket_t descriptor, short events, void *argume
         continue;
 }
 
+/* The server. */
+
 static void pause_worker(struct task *task)
 {
-    struct server *server = CONTAINER_OF(task, struct seat, pause_task)->server;
-    pthread_barrier_wait(&server->barrier);
-    pthread_barrier_wait(&server->barrier);
+    pthread_barrier_t *barrier = CONTAINER_OF(task, struct worker, pause_task)->barrier;
+    pthread_barrier_wait(barrier);
+    pthread_barrier_wait(barrier);
 }
 
 void server_while_paused(struct server *server, void (*change)(void *), void *context)
 {
     for (size_t i = 0; i < server->options.worker_count; i++)
-        loop_post(&server->seats[i].worker.loop, &server->seats[i].pause_task);
+        loop_post(&server->workers[i].loop, &server->workers[i].pause_task);
     pthread_barrier_wait(&server->barrier);
     change(context);
     pthread_barrier_wait(&server->barrier);
@@ -150,18 +197,18 @@ static int raise_descriptor_limit(void)
 static bool start(struct server *server)
 {
     const struct server_options *options = &server->options;
-    server->seats = calloc(options->worker_count, sizeof(*server->seats));
+    server->workers = calloc(options->worker_count, sizeof(*server->workers));
     server->acceptors = calloc(options->listener_count, sizeof(*server->acceptors));
-    if (!server->seats || !server->acceptors)
+    if (!server->workers || !server->acceptors)
         return false;
     for (size_t i = 0; i < options->worker_count; i++) {
-        server->seats[i].server = server;
-        server->seats[i].pause_task.run = pause_worker;
-        if (!worker_init(&server->seats[i].worker, &options->context, i))
+        server->workers[i].barrier = &server->barrier;
+        server->workers[i].pause_task.run = pause_worker;
+        if (!worker_init(&server->workers[i], &options->context, i))
             return false;
     }
 
-    struct event_base *base = server->seats[0].worker.loop.base;
+    struct event_base *base = server->workers[0].loop.base;
     for (; server->acceptor_count < options->listener_count; server->acceptor_count++) {
         struct acceptor *acceptor = &server->acceptors[server->acceptor_count];
         acceptor->server = server;
@@ -175,7 +222,7 @@ static bool start(struct server *server)
 
     /* The one that accepts starts last, so that a failure leaves no connection behind. */
     for (size_t i = options->worker_count; i-- > 0;) {
-        if (!loop_start_thread(&server->seats[i].worker.loop, "worker"))
+        if (!loop_start_thread(&server->workers[i].loop, "worker"))
             return false;
     }
     return true;
@@ -217,19 +264,19 @@ void server_destroy(struct server *server)
 {
     if (!server)
         return;
-    size_t count = server->seats ? server->options.worker_count : 0;
+    size_t count = server->workers ? server->options.worker_count : 0;
     if (server->running || server->acceptor_count > 0)
         server_stop_accepting(server);
     for (size_t i = 0; i < count; i++)
-        worker_stop(&server->seats[i].worker);
+        worker_stop(&server->workers[i]);
     for (size_t i = 0; i < count; i++)
-        loop_join(&server->seats[i].worker.loop);
+        loop_join(&server->workers[i].loop);
     if (server->accept_timer)
         event_free(server->accept_timer);
     for (size_t i = 0; i < count; i++)
-        worker_finish(&server->seats[i].worker);
+        worker_finish(&server->workers[i]);
     pthread_barrier_destroy(&server->barrier);
     free(server->acceptors);
-    free(server->seats);
+    free(server->workers);
     free(server);
 }

@@ -27,6 +27,17 @@ ssize_t stream_write(struct stream *stream, const void *bytes, size_t size)
     return errno == EAGAIN || errno == EINTR ? IO_WANTS_WRITE : IO_FAILED;
 }
 
+bool stream_drop_tls_if_clear(struct stream *stream)
+{
+    char first;
+    if (!stream->tls || recv(stream->descriptor, &first, 1, MSG_PEEK) != 1 ||
+        first == TLS_HANDSHAKE_BYTE)
+        return false;
+    tls_session_destroy(stream->tls);
+    stream->tls = NULL;
+    return true;
+}
+
 bool stream_has_unread(const struct stream *stream)
 {
     return stream->tls && tls_has_unread(stream->tls);

@@ -12,6 +12,8 @@ struct stream {
 ssize_t stream_read(struct stream *stream, void *bytes, size_t size);
 ssize_t stream_write(struct stream *stream, const void *bytes, size_t size);
 
+/* Before a server's first read: makes it plain, and returns true, if the caller starts no TLS. */
+bool stream_drop_tls_if_clear(struct stream *stream);
 /* Whether a read may give bytes although the socket has none. */
 bool stream_has_unread(const struct stream *stream);
 bool stream_is_in_handshake(const struct stream *stream);

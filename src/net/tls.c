@@ -19,6 +19,7 @@ static const char *first_failure(void)
 static bool load_files(SSL_CTX *context, const struct tls_files *files, bool client,
                        struct error *error)
 {
+    ERR_clear_error();
     /* An encrypted key is to fail, not to prompt. */
     SSL_CTX_set_default_passwd_cb_userdata(context, "");
     if (files->certificate) {
@@ -86,8 +87,6 @@ void tls_session_destroy(struct tls_session *session)
         return;
     SSL_shutdown((SSL *)session);
     SSL_free((SSL *)session);
-    /* A leftover failure would be blamed on this thread's next connection. */
-    ERR_clear_error();
 }
 
 static ssize_t outcome(const SSL *ssl, int result)
@@ -106,13 +105,17 @@ static ssize_t outcome(const SSL *ssl, int result)
     }
 }
 
+/* The queue of errors is the thread's, so one that another connection left would fail this one. */
+
 ssize_t tls_read(struct tls_session *session, void *bytes, size_t size)
 {
+    ERR_clear_error();
     return outcome((SSL *)session, SSL_read((SSL *)session, bytes, (int)size));
 }
 
 ssize_t tls_write(struct tls_session *session, const void *bytes, size_t size)
 {
+    ERR_clear_error();
     return outcome((SSL *)session, SSL_write((SSL *)session, bytes, (int)size));
 }
 

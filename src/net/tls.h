@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#define TLS_HANDSHAKE_BYTE 0x16 /* the first that a client sends */
+
 enum io_outcome {
     IO_ENDED = -1,
     IO_FAILED = -2,

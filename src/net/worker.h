@@ -33,7 +33,9 @@ struct worker {
     struct loop loop;
     struct event *tick;
     struct task stop_task;
-    int64_t stopping_since_us; /* 0 while running */
+    struct task pause_task;
+    pthread_barrier_t *barrier; /* where it pauses */
+    int64_t stopping_since_us;  /* 0 while running */
     LIST_HEAD(, connection) connections;
     _Atomic size_t connection_count; /* with those still on their way to it */
 
@@ -41,8 +43,3 @@ struct worker {
     struct buffer output;
     char input[READ_BYTES];
 };
-
-bool worker_init(struct worker *worker, const struct net_context *context, size_t index);
-/* From another thread: answer what has been read, close everything, and end the loop. */
-void worker_stop(struct worker *worker);
-void worker_finish(struct worker *worker);

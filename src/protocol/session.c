@@ -1,21 +1,23 @@
 #include "protocol/session.h"
 
-#include "protocol/resp.h"
-
+#include <assert.h>
 #include <stdlib.h>
 
-#define TLS_HANDSHAKE_BYTE 0x16
+/* For dialects. */
 
-struct call *session_add_call(struct session *session)
+struct call *session_add_call(struct session *session, size_t frame_size)
 {
-    struct call *call = batch_add(session->batch);
+    void *frame = frame_size ? arena_allocate(&session->batch->arena, frame_size) : NULL;
+    struct call *call = frame || !frame_size ? batch_add_call(session->batch) : NULL;
+    if (call && frame)
+        call->frame = memset(frame, 0, frame_size);
     session->closing |= !call;
     return call;
 }
 
 bool session_reject(struct session *session, const struct error *error)
 {
-    struct call *call = session_add_call(session);
+    struct call *call = session_add_call(session, 0);
     if (call)
         call_fail(session->batch, call, error);
     session->closing = true;
@@ -25,11 +27,12 @@ bool session_reject(struct session *session, const struct error *error)
 bool session_authenticate(struct session *session, struct text token, struct error *error)
 {
     const struct settings *settings = session->batch->settings;
-    session->token = settings_fingerprint(settings, token);
-    session->role = settings_role(settings, &session->token);
-    session->channel->trusted |= session->role != ROLE_NOBODY;
-    return session->role != ROLE_NOBODY ||
-           FAIL_AS(error, ERROR_UNAUTHORIZED, "that is neither the client nor the admin token");
+    session->token = fingerprint_of(&settings->seed, token);
+    session->role = access_role(&settings->access, &session->token);
+    if (session->role == ROLE_NOBODY)
+        return FAIL_AS(error, ERROR_UNAUTHORIZED, "that is neither the client nor the admin token");
+    session->channel->trusted = true;
+    return true;
 }
 
 bool session_find_line(struct session *session, struct text *line)
@@ -43,24 +46,9 @@ bool session_find_line(struct session *session, struct text *line)
     return found;
 }
 
-static void encode_text(struct batch *batch, const struct call *call, struct buffer *out)
-{
-    (void)batch;
-    buffer_put_text(out, *(const struct text *)call->data);
-}
+/* Reading. */
 
-bool call_reply_with(struct batch *batch, struct call *call, struct text text, struct error *error)
-{
-    call->data = arena_allocate(&batch->arena, sizeof(text));
-    if (!call->data)
-        return FAIL_NO_MEMORY(error);
-    *(struct text *)call->data = text;
-    call->encode = encode_text;
-    return true;
-}
-
-/* Anything that a browser can be made to send must come out as HTTP, where it meets the checks on
- * Origin and Host, and never as lines. */
+/* NULL while the input is too short to tell. */
 static const struct dialect *recognise(struct session *session)
 {
     struct channel *channel = session->channel;
@@ -68,39 +56,44 @@ static const struct dialect *recognise(struct session *session)
         channel_consume(channel, 1);
     if (channel->input_length == 0)
         return NULL;
-    if (*channel->input == TLS_HANDSHAKE_BYTE) {
-        session_reject(session, &(struct error){ERROR_INVALID_REQUEST, "this port has no TLS"});
-        return &http_dialect;
+    for (const struct dialect *const *each = session->dialects; *each; each++) {
+        if (memchr((*each)->first_bytes, *channel->input, strlen((*each)->first_bytes)))
+            return *each;
     }
-    if (*channel->input == '*')
-        return &resp_dialect;
-    if (strchr("{[\xEF", *channel->input))
-        return &lines_dialect;
 
     struct text line;
     bool whole = session_find_line(session, &line);
     if (!whole && line.length < UNTRUSTED_BYTES)
         return NULL;
     session->searched = 0;
-    if (!whole || memmem(line.bytes, line.length, " HTTP/", strlen(" HTTP/")))
-        return &http_dialect;
-    return resp_is_command(line) ? &resp_dialect : &lines_dialect;
+    for (const struct dialect *const *each = session->dialects; whole && *each; each++) {
+        if ((*each)->recognises(line))
+            return *each;
+    }
+    return session->dialects[0];
 }
 
-static bool open_batch(struct session *session)
+static bool choose_dialect(struct session *session)
 {
-    struct channel *channel = session->channel;
-    session->batch = batch_open(session->api, channel->worker, channel->waker, channel->now_us);
-    session->role = settings_role(session->api->settings, &session->token);
-    return session->batch != NULL;
+    session->dialect = recognise(session);
+    if (!session->dialect)
+        return false;
+    session->state = calloc(1, session->dialect->state_size);
+    if (!session->state)
+        return session_reject(session, &error_no_memory);
+    if (session->channel->lacks_tls)
+        return session_reject(
+            session,
+            &(struct error){ERROR_INVALID_REQUEST, "this port speaks TLS, and that is not TLS"});
+    return true;
 }
 
 static void read_requests(struct session *session)
 {
     session->has_more = false;
-    if (!session->dialect)
-        session->dialect = recognise(session);
-    while (session->dialect && !session->closing && session->channel->input_length > 0) {
+    if (!session->dialect && !choose_dialect(session))
+        return;
+    while (!session->closing && session->channel->input_length > 0) {
         /* A stranger gets one reply at a time, so that little can pile up unread. */
         session->has_more = batch_is_full(session->batch) ||
                             (!session->channel->trusted && session->batch->call_count > 0);
@@ -109,48 +102,119 @@ static void read_requests(struct session *session)
     }
 }
 
-static void write_replies(struct session *session)
+static bool may_read(const struct session *session)
 {
-    for (const struct call *call = session->batch->calls; call; call = call->next)
-        session->dialect->write(session, call, session->channel->output);
-    batch_close(session->batch);
+    const struct batch *last = session->in_flight;
+    while (last && last->next)
+        last = last->next;
+    return !session->closing &&
+           (!last ||
+            (session->channel->trusted && !last->closed && !arena_has_spilled(&last->arena) &&
+             session->in_flight_count < session->dialect->max_batches));
+}
+
+/* Batches. */
+
+static void on_batch_woken(struct task *task)
+{
+    struct batch *batch = CONTAINER_OF(task, struct batch, task);
+    struct session *session = batch->owner;
+    batch_run(batch);
+    if (batch->phase == BATCH_DONE)
+        session->channel->resume(session->channel);
+}
+
+static bool open_batch(struct session *session)
+{
+    struct channel *channel = session->channel;
+    session->batch = batch_open(session->api, channel->worker, channel->loop, channel->now_us);
+    if (!session->batch) {
+        session->closing = true;
+        return false;
+    }
+    session->batch->owner = session;
+    session->batch->task.run = on_batch_woken;
+    session->role = access_role(&session->batch->settings->access, &session->token);
+    return true;
+}
+
+static void send_batch_off(struct session *session)
+{
+    struct batch **end = &session->in_flight;
+    while (*end)
+        end = &(*end)->next;
+    if (session->batch->call_count > 0) {
+        *end = session->batch;
+        session->in_flight_count++;
+    } else {
+        batch_close(session->batch);
+    }
     session->batch = NULL;
+}
+
+/* Starts the batches that can start, and answers those that are done and whose turn it is. */
+static void advance_batches(struct session *session)
+{
+    for (struct batch **link = &session->in_flight, *batch; (batch = *link);) {
+        bool is_oldest = link == &session->in_flight;
+        if (batch->phase == BATCH_OPEN && (is_oldest || !batch->closed))
+            batch_run(batch);
+        if (batch->phase != BATCH_DONE || !(is_oldest || session->dialect->answers_in_any_order)) {
+            batch_hold_settings(batch);
+            link = &batch->next;
+            continue;
+        }
+        for (const struct call *call = batch->calls; call; call = call->next)
+            session->dialect->write(batch, call, session->channel->output);
+        *link = batch->next;
+        session->in_flight_count--;
+        batch_close(batch);
+    }
+    session->channel->is_busy = session->in_flight != NULL;
+}
+
+/* For the network layer. */
+
+static enum turn next_turn(const struct session *session)
+{
+    if (!may_read(session))
+        return session->in_flight ? TURN_WAIT : TURN_CLOSE;
+    return session->has_more ? TURN_AGAIN : TURN_READ;
 }
 
 static enum turn serve(void *argument)
 {
     struct session *session = argument;
-    if (!session->batch) {
-        if (!open_batch(session))
-            return TURN_CLOSE;
+    if (session->in_flight)
+        advance_batches(session);
+    if (may_read(session) && open_batch(session)) {
         read_requests(session);
+        send_batch_off(session);
+        advance_batches(session);
     }
-    if (!batch_run(session->batch))
-        return TURN_WAIT;
-    write_replies(session);
-    if (session->closing)
-        return TURN_CLOSE;
-    return session->has_more ? TURN_AGAIN : TURN_READ;
+    return next_turn(session);
 }
 
-static void refuse(void *argument, const struct error *error)
+static enum turn refuse(void *argument, const struct error *error)
 {
     struct session *session = argument;
-    if (!open_batch(session))
-        return;
     if (!session->dialect)
-        session->dialect = &http_dialect;
-    session_reject(session, error);
-    write_replies(session);
+        session->dialect = session->dialects[0];
+    if (open_batch(session)) {
+        session_reject(session, error);
+        send_batch_off(session);
+        advance_batches(session);
+    }
+    return next_turn(session);
 }
 
 static void *open_session(struct protocol *protocol, struct channel *channel)
 {
-    struct session *session = calloc(1, sizeof(*session));
+    const struct sessions *sessions = CONTAINER_OF(protocol, struct sessions, protocol);
+    struct session *session = malloc(sizeof(*session));
     if (session) {
-        session->api = CONTAINER_OF(protocol, struct sessions, protocol)->api;
-        session->channel = channel;
-        channel->trusted = session->api->settings->auth != AUTH_TOKENS;
+        *session = (struct session){sessions->api, channel, sessions->dialects};
+        channel->trusted = session->api->settings->access.auth != AUTH_TOKENS;
     }
     return session;
 }
@@ -158,12 +222,15 @@ static void *open_session(struct protocol *protocol, struct channel *channel)
 static void close_session(void *argument)
 {
     struct session *session = argument;
-    session->api->counters->buffered_bytes -= session->resp.queue.length;
-    buffer_finish(&session->resp.queue);
+    assert(!session->in_flight);
+    if (session->state && session->dialect->finish)
+        session->dialect->finish(session);
+    free(session->state);
     free(session);
 }
 
-void sessions_init(struct sessions *sessions, struct api *api)
+void sessions_init(struct sessions *sessions, struct api *api,
+                   const struct dialect *const *dialects)
 {
-    *sessions = (struct sessions){{open_session, serve, refuse, close_session}, api};
+    *sessions = (struct sessions){{open_session, serve, refuse, close_session}, api, dialects};
 }

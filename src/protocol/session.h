@@ -1,61 +1,73 @@
-/* One connection's conversation, in whichever dialect its first bytes show. */
+/* One connection's conversation, in whichever dialect its first bytes show. The session makes
+ * batches of the dialect's calls, runs them, and has the dialect write their replies. */
 #pragma once
 
 #include "api/batch.h"
 #include "net/protocol.h"
-#include "protocol/http_parser.h"
 
 #define MAX_REQUEST_BYTES ((size_t)8 << 20)
+
+enum parse_status {
+    PARSE_DONE,
+    PARSE_NEED_MORE,
+    PARSE_FAILED,
+};
 
 struct session;
 
 struct dialect {
+    /* A connection is in this dialect if it starts with one of these bytes, or else if this is the
+     * first dialect to recognise its first line. */
+    const char *first_bytes;
+    bool (*recognises)(struct text line);
+
+    size_t state_size;  /* of the session's `state`, which starts zeroed */
+    size_t max_batches; /* in flight at once */
+    bool answers_in_any_order;
+
     /* Turns the next whole request into a call. Returns false if there is none yet. */
     bool (*read)(struct session *session);
-    void (*write)(struct session *session, const struct call *call, struct buffer *out);
+    /* A call that the session itself made, to refuse a request, has no frame. */
+    void (*write)(struct batch *batch, const struct call *call, struct buffer *out);
+    void (*finish)(struct session *session); /* optional */
 };
-
-extern const struct dialect http_dialect, lines_dialect, resp_dialect;
 
 struct session {
     struct api *api;
     struct channel *channel;
+    const struct dialect *const *dialects;
     const struct dialect *dialect; /* NULL until it is known */
-    struct batch *batch;           /* only during a turn, or a wait */
-    bool has_more;                 /* reading stopped before the input ran out */
+    void *state;                   /* the dialect's */
+
+    struct batch *batch;     /* the one being read into */
+    struct batch *in_flight; /* those that are read and not yet answered, oldest first */
+    size_t in_flight_count;
+    bool has_more; /* reading stopped before the input ran out */
     bool closing;
-
-    /* From "auth" or AUTH. The role is worked out afresh, so a reload can revoke it. */
-    struct fingerprint token;
-    enum role role;
-
     size_t searched; /* how much of the input is known to have no newline */
-    bool skipping_line;
-    struct http_parser http;
-    struct {
-        bool version_3;
-        bool in_multi;
-        bool multi_failed;
-        size_t queued;
-        struct buffer queue;
-    } resp;
+
+    /* From session_authenticate. The role is looked up for each batch, so a reload can revoke it.
+     */
+    enum role role;
+    struct fingerprint token;
 };
 
 /* The protocol to hand to the server. */
 struct sessions {
     struct protocol protocol;
     struct api *api;
+    const struct dialect *const *dialects;
 };
 
-void sessions_init(struct sessions *sessions, struct api *api);
+/* `dialects` ends with NULL. The first also answers whoever cannot be recognised. */
+void sessions_init(struct sessions *sessions, struct api *api,
+                   const struct dialect *const *dialects);
 
-/* NULL when memory has run out, which ends the session. */
-struct call *session_add_call(struct session *session);
+/* With a zeroed frame of that size. NULL when memory has run out, which ends the session. */
+struct call *session_add_call(struct session *session, size_t frame_size);
 /* Answers with the error and ends the session, as the next request's start is unknown. Is false. */
 bool session_reject(struct session *session, const struct error *error);
 bool session_authenticate(struct session *session, struct text token, struct error *error);
 
 /* Finds the next line, newline included, without consuming it. The last one needs no newline. */
 bool session_find_line(struct session *session, struct text *line);
-/* Makes `text`, which must outlive the call, its whole reply. */
-bool call_reply_with(struct batch *batch, struct call *call, struct text text, struct error *error);

@@ -1,23 +1,14 @@
 #include "store/codec.h"
 
-/* No text in UTF-8 starts with it, so somebody else's value is seldom mistaken for ours. */
+#include "core/kinds/bucket.h"
+#include "core/kinds/kinds.h"
+
+/* No text in UTF-8 starts with these, so somebody else's value is seldom mistaken for ours. */
 #define VERSION_1 "\xB1"
+#define VERSION_2 "\xB2"
 
 /* Far in the future, and small enough that adding any duration cannot overflow. */
 #define MAX_TIME_US (INT64_C(1) << 62)
-
-enum field {
-    FLAGS,
-    CAPACITY,
-    REFILL,
-    REFILL_MILLIONTHS,
-    PERIOD,
-    MISSING_TOKENS,
-    PARTS,
-    UPDATED,
-    ARRIVED,
-    FIELD_COUNT,
-};
 
 size_t varint_encode(uint64_t value, char *bytes)
 {
@@ -31,61 +22,119 @@ size_t varint_encode(uint64_t value, char *bytes)
 bool varint_decode(struct text *text, uint64_t *value)
 {
     *value = 0;
-    for (size_t i = 0; i < text->length && i < 9; i++) {
+    for (size_t i = 0; i < text->length && i < VARINT_MAX_BYTES; i++) {
         unsigned char byte = (unsigned char)text->bytes[i];
         *value |= (uint64_t)(byte & 0x7F) << (7 * i);
         if (byte < 0x80) {
             *text = text_after(*text, i + 1);
-            return byte != 0 || i == 0; /* padding would give one number two encodings */
+            /* Padding, or bits past the 64th, would give one number two encodings. */
+            return (byte != 0 || i == 0) && (i < VARINT_MAX_BYTES - 1 || byte == 1);
         }
     }
     return false;
 }
 
-size_t codec_encode(const struct rl_bucket *bucket, char *bytes)
+static size_t put_numbers(char *bytes, const int64_t *numbers, size_t count)
 {
-    const int64_t fields[FIELD_COUNT] = {
-        [FLAGS] = bucket->flags,
-        [CAPACITY] = bucket->limit.capacity,
-        [REFILL] = bucket->limit.refill,
-        [REFILL_MILLIONTHS] = bucket->limit.refill_millionths,
-        [PERIOD] = bucket->limit.period_us,
-        [MISSING_TOKENS] = bucket->limit.capacity - bucket->tokens,
-        [PARTS] = bucket->parts,
-        [UPDATED] = bucket->updated_us,
-        [ARRIVED] = bucket->arrived_s,
-    };
     size_t length = 0;
-    bytes[length++] = VERSION_1[0];
-    for (size_t i = 0; i < FIELD_COUNT; i++)
-        length += varint_encode((uint64_t)fields[i], bytes + length);
+    for (size_t i = 0; i < count; i++)
+        length += varint_encode((uint64_t)numbers[i], bytes + length);
     return length;
 }
 
-bool codec_decode(struct text *text, struct rl_bucket *bucket)
+static bool take_numbers(struct text *text, int64_t *numbers, size_t count)
 {
-    if (!text_skip_prefix(text, VERSION_1))
-        return false;
-    int64_t fields[FIELD_COUNT];
-    for (size_t i = 0; i < FIELD_COUNT; i++) {
-        if (!varint_decode(text, (uint64_t *)&fields[i]))
+    for (size_t i = 0; i < count; i++) {
+        if (!varint_decode(text, (uint64_t *)&numbers[i]))
             return false;
     }
+    return true;
+}
 
-    struct rl_limit *limit = &bucket->limit;
-    struct rl_limit read = {
-        fields[CAPACITY], fields[REFILL], fields[REFILL_MILLIONTHS], fields[PERIOD], 0, 0};
-    if ((limit->capacity == 0 || !rl_limit_equal(limit, &read)) &&
-        rl_limit_init_exact(limit, read.capacity, read.refill, read.refill_millionths,
-                            read.period_us) != RL_OK)
+/* What follows the version's byte; then come the limit's values, and the record's words. */
+enum head {
+    KIND,
+    FLAGS,
+    WORD_COUNT,
+    CAPACITY,
+    HEAD_COUNT,
+};
+
+size_t codec_encode(const struct record *record, char *bytes)
+{
+    const struct limit *limit = record->limit;
+    int64_t words[MAX_RECORD_WORDS];
+    size_t count = record_pack(record, words);
+    const int64_t head[HEAD_COUNT] = {limit->kind->code, record->flags, (int64_t)count,
+                                      limit->capacity};
+    size_t length = 0;
+    bytes[length++] = VERSION_2[0];
+    length += put_numbers(bytes + length, head, HEAD_COUNT);
+    length += put_numbers(bytes + length, limit->values, limit->kind->stated_values);
+    return length + put_numbers(bytes + length, words, count);
+}
+
+static bool adopt_limit(struct record *record, struct limit *limit, const struct limit *likely)
+{
+    if (likely && limit_equal(likely, limit))
+        *limit = *likely;
+    else if (limit->capacity < 0 || limit->capacity > RL_MAX_TOKENS || limit->kind->derive(limit))
         return false;
+    record->own_limit = *limit;
+    return true;
+}
 
-    bucket->flags = (uint8_t)fields[FLAGS];
-    bucket->tokens = limit->capacity - fields[MISSING_TOKENS];
-    bucket->parts = fields[PARTS];
-    bucket->updated_us = fields[UPDATED];
-    bucket->arrived_s = (uint32_t)fields[ARRIVED];
-    return fields[FLAGS] <= (RL_STAMPED | RL_RESIZED) && bucket->tokens >= -RL_MAX_TOKENS &&
-           bucket->parts < (fields[MISSING_TOKENS] ? limit->parts_per_token : 1) &&
-           bucket->updated_us < MAX_TIME_US && fields[ARRIVED] <= UINT32_MAX;
+static bool decode_version_2(struct text *text, struct record *record, const struct limit *likely)
+{
+    int64_t head[HEAD_COUNT];
+    if (!take_numbers(text, head, HEAD_COUNT) || (uint64_t)head[FLAGS] > RECORD_FLAGS ||
+        (uint64_t)head[WORD_COUNT] > MAX_RECORD_WORDS)
+        return false;
+    const struct kind *const *kind = kinds;
+    while (*kind && (*kind)->code != head[KIND])
+        kind++;
+
+    struct limit limit = {*kind, head[CAPACITY]};
+    int64_t words[MAX_RECORD_WORDS];
+    size_t count = (size_t)head[WORD_COUNT];
+    return *kind && take_numbers(text, limit.values, limit.kind->stated_values) &&
+           adopt_limit(record, &limit, likely) && take_numbers(text, words, count) &&
+           record_unpack(record, &record->own_limit, (unsigned)head[FLAGS], words, count);
+}
+
+static bool decode_version_1(struct text *text, struct record *record, const struct limit *likely)
+{
+    struct {
+        int64_t flags, capacity, refill, refill_millionths, period_us;
+        int64_t missing_tokens, parts, updated_us, arrived_s;
+    } old;
+    int64_t numbers[sizeof(old) / sizeof(int64_t)];
+    if (!take_numbers(text, numbers, LENGTH_OF(numbers)))
+        return false;
+    memcpy(&old, numbers, sizeof(old));
+
+    struct limit limit =
+        bucket_limit(old.capacity, old.refill, old.refill_millionths, old.period_us);
+    if (!adopt_limit(record, &limit, likely) || (uint64_t)old.flags > 3 ||
+        (uint64_t)old.missing_tokens > 2 * RL_MAX_TOKENS ||
+        (uint64_t)old.parts >= (uint64_t)bucket_public_limit(&limit).parts_per_token)
+        return false;
+    record_unpack(record, &record->own_limit, 0, &old.updated_us, 1);
+    record->flags = (old.flags & 1 ? RECORD_STAMPED | RECORD_ARRIVED : 0U) |
+                    (old.flags & 2 ? RECORD_RESIZED : 0U);
+    record->arrived_s = old.arrived_s;
+    bucket_set_level(record, (struct level){old.capacity - old.missing_tokens, old.parts});
+    return true;
+}
+
+bool codec_decode(struct text *text, struct record *record, const struct limit *likely)
+{
+    bool is_read = false;
+    if (text_skip_prefix(text, VERSION_2))
+        is_read = decode_version_2(text, record, likely);
+    else if (text_skip_prefix(text, VERSION_1))
+        is_read = decode_version_1(text, record, likely);
+    return is_read && (uint64_t)record->updated_us < MAX_TIME_US &&
+           (!(record->flags & RECORD_ARRIVED) || (uint64_t)record->arrived_s <= UINT32_MAX) &&
+           record->limit->kind->is_valid(record);
 }

@@ -1,12 +1,13 @@
 #include "store/memory.h"
 
 #include "base/pool.h"
-#include "store/saver.h"
+#include "store/disk/saver.h"
 #include "store/swept_table.h"
 
 #include <stdlib.h>
 
 #define MAX_WAITING_SCANS 256
+#define PREFETCH_KEYS 32
 
 struct memory_store {
     struct store store;
@@ -21,29 +22,42 @@ static struct memory_store *memory_of(struct store *store)
     return CONTAINER_OF(store, struct memory_store, store);
 }
 
-static void apply(void *table, struct store_request *request)
+/* Returns the first request that it did not reach. */
+static struct store_request *prefetch(struct table *table, struct store_request *request)
 {
-    request->status = rl_table_apply(table, request->steps, request->count, &request->time);
+    uint64_t hashes[PREFETCH_KEYS];
+    size_t count = 0;
+    for (; request && count + request->transaction.count <= PREFETCH_KEYS;
+         request = request->next) {
+        for (size_t i = 0; i < request->transaction.count; i++)
+            hashes[count++] = request->transaction.steps[i].key.hash;
+    }
+    if (count > 1)
+        table_prefetch(table, hashes, count);
+    return request;
 }
 
 static bool submit(struct store *store, struct store_submission *submission)
 {
-    struct rl_table *table = memory_of(store)->swept.table;
-    store_visit_prefetched(table, submission->requests, apply, table);
+    for (struct store_request *request = submission->requests; request;) {
+        const struct store_request *end = prefetch(store->table, request);
+        for (; request && request != end; request = request->next)
+            request->failure = table_apply(store->table, &request->transaction);
+    }
     return true;
 }
 
-static bool visit_in_space(void *context, const struct rl_key *key, const struct rl_bucket *bucket)
+static bool visit_in_account(void *context, const struct key *key, const struct record *record)
 {
     const struct store_scan *scan = context;
-    return (!scan->space || rl_space_equal(scan->space, key->space)) &&
-           scan->visitor(scan->context, key, bucket);
+    return (!scan->account || strcmp(scan->account, policy_name_account(key->policy)) == 0) &&
+           scan->visitor(scan->context, key, record);
 }
 
 static void run_scan(struct task *task)
 {
     struct store_scan *scan = CONTAINER_OF(task, struct store_scan, job.task);
-    scan->forgotten = rl_table_visit(memory_of(scan->job.store)->swept.table, visit_in_space, scan);
+    scan->forgotten = table_visit(scan->job.store->table, visit_in_account, scan);
     wake(scan->job.waker);
 }
 
@@ -75,7 +89,7 @@ static struct store_report report(struct store *store)
 {
     struct memory_store *memory = memory_of(store);
     struct store_report figures = {
-        .usage = rl_table_usage(memory->swept.table),
+        .usage = table_usage(memory->swept.table),
         .max_bytes = memory->options.max_megabytes << 20,
     };
     if (memory->saver)
@@ -98,6 +112,7 @@ static bool start(struct memory_store *memory, struct error *error)
     const struct store_options *options = &memory->options;
     if (!swept_table_init(&memory->swept, options))
         return FAIL_NO_MEMORY(error);
+    memory->store.table = memory->swept.table;
     if (options->state_dir && !(memory->saver = saver_create(memory->swept.table, options, error)))
         return false;
     memory->scanner = pool_create(
@@ -113,7 +128,7 @@ struct store *memory_store_create(const struct store_options *options, struct er
         return NULL;
     }
     *memory = (struct memory_store){
-        .store = {true, submit, start_scan, persist, trouble, report, destroy},
+        .store = {NULL, submit, start_scan, persist, trouble, report, destroy},
         .options = *options,
     };
     if (start(memory, error))

@@ -1,4 +1,4 @@
-/* Where buckets live. A store applies the rule to steps and never looks at what they ask. */
+/* Where records live. A store applies the rule to them, and never looks at what they hold. */
 #pragma once
 
 #include "base/clock.h"
@@ -7,26 +7,19 @@
 #include "net/loop.h"
 
 struct store_options {
-    struct rl_seed seed;
+    struct seed seed;
     size_t max_megabytes;
     const char *state_dir; /* NULL to save nothing */
     struct clock *clock;
     struct counters *counters;
 };
 
-/* 1 to RL_MAX_TAKES steps, applied all or nothing. */
 struct store_request {
     struct store_request *next;
-    struct rl_step *steps;
-    size_t count;
-    struct rl_time time;
-    enum rl_status status;
+    struct transaction transaction;
+    enum failure failure;
     const char *fault; /* if set, why the store could not say; a literal */
 };
-
-/* Visits each request in turn, with its keys in `table` already on their way to the cache. */
-void store_visit_prefetched(struct rl_table *table, struct store_request *request,
-                            void (*visit)(void *context, struct store_request *), void *context);
 
 /* The caller sets the waker, and keeps the job and all it points to until that is woken. */
 struct store_job {
@@ -47,14 +40,14 @@ struct store_submission {
 
 struct store_scan {
     struct store_job job;
-    const struct rl_space *space; /* NULL for all */
-    rl_visitor *visitor;          /* on another thread; its key is NULL unless the store is local */
+    const char *account;     /* the policy, as policy_name_account calls it; NULL for all */
+    record_visitor *visitor; /* on another thread; its key is NULL unless the store has a table */
     void *context;
     size_t forgotten;
 };
 
 struct store_report {
-    struct rl_table_usage usage;
+    struct table_usage usage;
     size_t max_bytes;
     int64_t saved_at_us; /* 0 where nothing is saved */
     bool save_failing;
@@ -62,7 +55,7 @@ struct store_report {
 
 /* Those that return bool return true when the job is done already, and nothing will be woken. */
 struct store {
-    bool is_local; /* all its buckets are in this process, so they can be counted */
+    struct table *table; /* NULL unless all its records are in this process */
     bool (*submit)(struct store *store, struct store_submission *submission);
     bool (*scan)(struct store *store, struct store_scan *scan);
     /* Makes what has been applied so far survive a crash, as far as the store can. */

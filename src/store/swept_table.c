@@ -8,29 +8,29 @@
 static void sweep_a_slice(void *context)
 {
     struct swept_table *swept = context;
-    struct rl_sweep sweep = {clock_now_us(swept->options->clock), RL_FULL_GRACE};
+    struct sweep sweep = {clock_now_us(swept->options->clock), FULL_GRACE};
     size_t slice = swept->next_slice++ % SWEEP_SLICES;
-    for (size_t i = slice; i < rl_table_shard_count(swept->table); i += SWEEP_SLICES)
+    for (size_t i = slice; i < table_shard_count(swept->table); i += SWEEP_SLICES)
         count_many(swept->options->counters, COUNT_SWEPT_BUCKETS,
-                   rl_table_visit_shard(swept->table, i, rl_sweep_visitor, &sweep));
+                   table_visit_shard(swept->table, i, visit_to_sweep, &sweep));
 }
 
 bool swept_table_init(struct swept_table *swept, const struct store_options *options)
 {
     *swept = (struct swept_table){.options = options};
     /* A shard of up to a megabyte is copied, swept or saved within a millisecond. */
-    swept->table = rl_table_create(&(struct rl_table_options){
+    swept->table = table_create(&(struct table_options){
         .seed = options->seed,
-        .shard_count = MIN(MAX(options->max_megabytes, MIN_SHARDS), RL_MAX_SHARDS),
+        .shard_count = MIN(MAX(options->max_megabytes, MIN_SHARDS), MAX_SHARDS),
         .max_bytes = options->max_megabytes << 20,
     });
     if (swept->table)
-        swept->sweeper = rl_ticker_create(RL_SECOND, sweep_a_slice, swept);
+        swept->sweeper = ticker_create(RL_SECOND, sweep_a_slice, swept);
     return swept->sweeper != NULL;
 }
 
 void swept_table_finish(struct swept_table *swept)
 {
-    rl_ticker_destroy(swept->sweeper);
-    rl_table_destroy(swept->table);
+    ticker_destroy(swept->sweeper);
+    table_destroy(swept->table);
 }

@@ -5,9 +5,9 @@
 #include "store/store.h"
 
 struct swept_table {
-    struct rl_table *table;
+    struct table *table;
     const struct store_options *options;
-    struct rl_ticker *sweeper;
+    struct ticker *sweeper;
     size_t next_slice;
 };
 

@@ -1,6 +1,7 @@
 /* Prints the longest CPU time, in microseconds, that each kind of work holds a shard's lock. */
 #include "base/buffer.h"
-#include "store/snapshot.h"
+#include "core/kinds/bucket.h"
+#include "store/disk/snapshot.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,54 +26,57 @@ static void lap(struct stopwatch *watch)
     watch->last_us = now_us;
 }
 
-static void time_growth(struct rl_table *table, const struct rl_seed *seed, long users)
+static void time_growth(struct table *table, const struct seed *seed, long users)
 {
     struct stopwatch watch = {0};
-    struct rl_space space;
-    struct rl_bucket bucket = {0};
-    rl_space_init(&space, "default", strlen("default"));
-    rl_limit_init(&bucket.limit, 5, 1, RL_SECOND);
+    struct policy_name policy;
+    struct limit limit = bucket_limit(5, 1, 0, RL_SECOND);
+    struct record record;
+    policy_name_init(&policy, "default", strlen("default"));
+    bucket_derive_rate(&limit);
+    record_start(&record, &limit, RL_SECOND);
+    bucket_kind.take(&record, 1);
     for (long user = 0; user < users; user++) {
         char name[32];
         size_t length = (size_t)snprintf(name, sizeof(name), "user:%08ld", user);
-        struct rl_key key = rl_key_make(seed, &space, name, length);
-        rl_table_put(table, &key, &bucket);
+        struct key key = key_make(seed, &policy, name, length);
+        table_put(table, &key, &record);
         if (user % PUTS_PER_READING == 0)
             lap(&watch);
     }
     printf("growing\t%f\n", watch.longest_us);
 }
 
-static void time_pass(const char *name, struct rl_table *table, rl_visitor *visitor, void *context)
+static void time_pass(const char *name, struct table *table, record_visitor *visitor, void *context)
 {
     struct stopwatch watch = {0};
     lap(&watch);
-    for (size_t i = 0; i < rl_table_shard_count(table); i++) {
-        rl_table_visit_shard(table, i, visitor, context);
+    for (size_t i = 0; i < table_shard_count(table); i++) {
+        table_visit_shard(table, i, visitor, context);
         lap(&watch);
     }
     printf("%s\t%f\n", name, watch.longest_us);
 }
 
-static bool put_and_discard(void *context, const struct rl_key *key, const struct rl_bucket *bucket)
+static bool put_and_discard(void *context, const struct key *key, const struct record *record)
 {
     struct buffer *out = context;
     out->length %= 1 << 18;
-    return snapshot_put_record(out, key, bucket);
+    return snapshot_put_record(out, key, record);
 }
 
 int main(int argc, char **argv)
 {
-    struct rl_table_options options = {.shard_count = SHARDS};
-    struct rl_table *table = rl_table_create(&options);
+    struct table_options options = {.shard_count = SHARDS};
+    struct table *table = table_create(&options);
     struct buffer out = {0};
     if (argc != 2 || !table)
         return EXIT_FAILURE;
     time_growth(table, &options.seed, strtol(argv[1], NULL, 10));
-    time_pass("a sweep or `prune`", table, rl_sweep_visitor, &(struct rl_sweep){0, RL_NO_GRACE});
+    time_pass("a sweep or `prune`", table, visit_to_sweep, &(struct sweep){0, NO_GRACE});
     time_pass("a save", table, put_and_discard, &out);
-    time_pass("`reset`", table, rl_forget_visitor, NULL);
+    time_pass("`reset`", table, visit_to_forget, NULL);
     buffer_finish(&out);
-    rl_table_destroy(table);
+    table_destroy(table);
     return EXIT_SUCCESS;
 }

@@ -54,12 +54,12 @@ def measure(lab: Lab) -> Table:
     small, large = time_replays(lab, 100_000), time_replays(lab, 1_000_000)
     table = Table(
         f"A replay for {USERS:,} users. Node's time leaves out its start and reading the file.",
-        ["case", "100,000 events, ms", "speed over Node", *VERDICT_COLUMNS]
+        ["case", "100,000 events, ms", "speed over warmed Node", *VERDICT_COLUMNS]
         + ["a million, ms", "over 100,000", *VERDICT_COLUMNS],
     )
     for name in small:
-        speed, growth = small["Node"] / small[name], large[name] / small[name]
-        speed_verdict = verdict(speed, at_least(2) if name == "HTTP" else None)
+        speed, growth = small["Node, third run"] / small[name], large[name] / small[name]
+        speed_verdict = verdict(speed, at_least(3) if name == "HTTP" else None)
         growth_verdict = verdict(growth, at_most(12) if name == "HTTP" else None)
         table.add(name, small[name], speed, *speed_verdict, large[name], growth, *growth_verdict)
     return table

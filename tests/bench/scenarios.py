@@ -42,12 +42,16 @@ HTTP = Comparison(
         Case(
             "ratelimitd",
             Load(HTTP_CHECK),
-            [faster_than("nginx", 1.3), Versus("p99", "nginx", at_most(1)), *cost("floor")],
+            [
+                faster_than("floor", 0.9),
+                Versus("speed", "nginx"),
+                Versus("p99", "nginx", at_most(1)),
+            ],
         ),
     ],
 )
 
-BEYOND_REDIS = [faster_than("Redis INCREX", 2), faster_than("Redis Lua", 8)]
+BEYOND_REDIS = [faster_than("Redis INCREX", 3.2), faster_than("Redis Lua", 8)]
 PIPELINED = Comparison(
     "64 requests, or one array, in flight on each connection.",
     [

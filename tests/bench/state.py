@@ -28,7 +28,7 @@ def measure_memory(lab: Lab) -> Table:
         ["case", "bytes per user", "over ratelimitd", *VERDICT_COLUMNS],
     )
     ours = bytes_per_user(lab, Daemon(), LINE_CHECK)
-    table.add("ratelimitd", ours, "", *verdict(ours, at_most(60)))
+    table.add("ratelimitd", ours, "", *verdict(ours, at_most(56)))
     for name, request in {"Redis INCREX": INCREX, "Redis Lua": LUA_CHECK}.items():
         if request != INCREX or redis_8_8():
             theirs = bytes_per_user(lab, redis, request)

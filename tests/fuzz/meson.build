@@ -1,5 +1,5 @@
 # Without -Dfuzz the targets are only described, which is what clang-tidy needs.
-foreach target : ['config', 'replay', 'session', 'state']
+foreach target : ['config', 'json', 'replay', 'session', 'state']
   executable(
     'fuzz-' + target,
     target + '.c',

@@ -1,6 +1,7 @@
 /* A state file, given a right checksum. Every bucket that it yields must be fit for the rule. */
 #include "base/buffer.h"
-#include "store/snapshot.h"
+#include "core/kinds/bucket.h"
+#include "store/disk/snapshot.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -8,17 +9,19 @@
 #define CHECKSUM_BYTES 32
 #define NOW_US (1800000000 * RL_SECOND)
 
-static bool use_bucket(void *unused, const struct rl_key *key, const struct rl_bucket *bucket)
+static bool use_bucket(void *unused, const struct key *key, const struct record *record)
 {
     (void)unused;
-    struct rl_time time = {.now_us = NOW_US, .stamp_us = RL_UNSTAMPED};
-    struct rl_limit limit;
-    rl_limit_init(&limit, 5, 0.5, RL_SECOND);
-    struct rl_step step = {*key, &limit, .tokens = 1, .known = true, .bucket = *bucket};
-    if (rl_apply(&step, 1, &time) != RL_OK ||
-        rl_step_verdict(&step).remaining > step.bucket.limit.capacity)
+    struct limit limit = bucket_limit(5, 0, 500000, RL_SECOND);
+    bucket_derive_rate(&limit);
+    struct step step = {*key, &limit, .tokens = 1};
+    struct transaction check = {
+        .steps = &step, .count = 1, .moment = {.now_us = NOW_US, .stamp_us = UNSTAMPED}};
+    struct record copy = *record;
+    if (rule_apply(&check, &(struct record *){&copy}) != FAILURE_NONE ||
+        step.outcome.state.remaining > step.outcome.limit.capacity)
         abort();
-    return rl_bucket_expiry_us(bucket, RL_FULL_GRACE) < NOW_US;
+    return record_expiry_us(record, FULL_GRACE) < NOW_US;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -30,11 +33,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buffer_append(&file, data, length);
     buffer_append(&file, checksum, sizeof(checksum));
 
-    struct rl_table_options options = {.shard_count = 1};
-    struct rl_table *table = rl_table_create(&options);
+    struct table_options options = {.shard_count = 1};
+    struct table *table = table_create(&options);
     snapshot_read(buffer_text(&file), table, &options.seed, (struct snapshot_time){NOW_US, 0});
-    rl_table_visit(table, use_bucket, NULL);
-    rl_table_destroy(table);
+    table_visit(table, use_bucket, NULL);
+    table_destroy(table);
     buffer_finish(&file);
     return 0;
 }

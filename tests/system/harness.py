@@ -105,6 +105,16 @@ def policies(**limits):
     return {"policies": {name: dict(zip(names, limit)) for name, limit in limits.items()}}
 
 
+def with_clock(faketime):
+    """An environment whose wall clock is shifted, as libfaketime spells it."""
+    (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    return os.environ | {
+        "LD_PRELOAD": str(library),
+        "FAKETIME": faketime,
+        "DONT_FAKE_MONOTONIC": "1",
+    }
+
+
 def make_certificate(directory, name="localhost"):
     """A self-signed one, as the "tls" setting."""
     certificate, key = directory / f"{name}.pem", directory / f"{name}.key"

@@ -41,16 +41,25 @@ class Bucket:
     level: Fraction
     time: Fraction
     is_resized: bool = False
+    set_aside: Fraction = Fraction(0)
+
+    def gain(self, tokens):
+        overflow = max(self.level + tokens - self.limit.capacity, 0)
+        self.level += tokens - overflow
+        self.set_aside = max(self.set_aside - overflow, 0)
 
     def advance(self, time):
-        gain = max(time - self.time, 0) * self.limit.rate
-        self.level = min(self.level + gain, self.limit.capacity)
+        self.gain(max(time - self.time, 0) * self.limit.rate)
         self.time = max(self.time, time)
 
     def move_to(self, limit):
-        spent = min(self.limit.capacity - max(self.level, 0), limit.capacity)
-        level = limit.capacity - spent + min(self.level, 0)
-        self.level = floor(level / limit.grain) * limit.grain
+        level = floor(self.level / limit.grain) * limit.grain
+        aside = ceil(self.set_aside / limit.grain) * limit.grain
+        spent, debt = self.limit.capacity - max(level, 0), max(-level, 0)
+        brought_back = min(max(limit.capacity - self.limit.capacity, 0), aside)
+        cut = max(spent - limit.capacity, 0)
+        self.level = limit.capacity - (spent + brought_back - cut) - debt
+        self.set_aside = aside - brought_back + cut
         self.limit = limit
 
     def wait_for(self, tokens, time):
@@ -78,7 +87,7 @@ def replay(limit, events):
         time = Fraction(time)
         bucket = buckets.setdefault(user, Bucket(limit, Fraction(limit.capacity), time))
         bucket.advance(time)
-        results.append(bucket.level >= tokens)
+        results.append(bucket.level >= tokens and limit.capacity > 0)
         bucket.level -= tokens * results[-1]
     return results
 
@@ -129,7 +138,7 @@ class Model:
     def judge(self, bucket, tokens, time, max_wait):
         """How long until the check would be allowed, and how long its caller must then sleep."""
         wait = bucket.wait_for(tokens, time)
-        if wait is None:
+        if wait is None or bucket.limit.capacity == 0:
             return None, None
         return max(wait - max_wait, bucket.wait_for(tokens - MAX_DEBT, time), 0), wait
 
@@ -177,7 +186,7 @@ class Model:
 
     def refund(self, request, time):
         bucket = self.touch(request, time)
-        bucket.level = min(bucket.level + request["tokens"], bucket.limit.capacity)
+        bucket.gain(request["tokens"])
         return bucket.state(time)
 
     def charge(self, request, time):
@@ -213,7 +222,7 @@ class Model:
 
     def prune(self, request, time):
         def is_doomed(space, bucket):
-            level = bucket.level + (time - bucket.time) * bucket.limit.rate
+            level = bucket.level - bucket.set_aside + (time - bucket.time) * bucket.limit.rate
             is_full = time >= bucket.time and level >= bucket.limit.capacity
             return request.get("policy", space) == space and is_full and not bucket.is_resized
 

@@ -2,9 +2,12 @@
 
 import socket
 import ssl
+import struct
+from contextlib import closing, suppress
 
 import pytest
-from harness import PATIENCE, Lines, make_certificate, read_to_end
+from harness import PATIENCE, Lines, make_certificate, read_to_end, wait_until
+from redis_servers import RedisServer
 
 CLIENT, ADMIN = "client-secret", "admin-secret"
 ADMIN_REQUESTS = {
@@ -74,9 +77,9 @@ def test_a_reload_revokes_a_token_on_open_connections(guarded, tmp_path):
     [
         b"{",
         b"*2\r\n$4\r\nAUTH\r\n$99999\r\n",
-        b"POST /v1/check HTTP/1.1\r\nX: ",
-        b"POST /v1/replay HTTP/1.1\r\nContent-Length: 99999\r\n\r\n",
-        b"GET /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nfffff\r\n",
+        b"POST /v1/check HTTP/1.1\r\nHost: localhost\r\nX: ",
+        b"POST /v1/replay HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999\r\n\r\n",
+        b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\nfffff\r\n",
     ],
 )
 def test_a_stranger_cannot_make_it_hold_much(guarded, opening):
@@ -89,16 +92,19 @@ def test_a_web_page_can_neither_read_nor_change_buckets(daemon):
     for headers in ({"Origin": "https://a.example"}, {"Origin": "null"}, {"Host": "a.example"}):
         assert daemon.post("check", {"user": "u"}, headers).status == 403
         assert daemon.get("/v1/peek?user=u", headers).status == 403
-    smuggled = b'POST /%s HTTP/1.1\r\nOrigin: null\r\nContent-Length: 14\r\n\r\n\n{"user":"u"}\n'
+    smuggled = b'POST /%s HTTP/1.1\r\nHost: localhost\r\nOrigin: null\r\nContent-Length: 14\r\n\r\n\n{"user":"u"}\n'
     for path in (b"", b"x" * 9000, b"x" * 40_000):
         assert b"allowed" not in daemon.exchange(smuggled % path)
     assert daemon.post("peek", {"user": "u"}, {"Origin": daemon.url}).json["known"] is False
 
 
+def tls_address(daemon):
+    return "127.0.0.1", int(daemon.listeners[0].rpartition(":")[2])
+
+
 def tls_lines(daemon, certificate):
     context = ssl.create_default_context(cafile=certificate)
-    port = int(daemon.listeners[0].rpartition(":")[2])
-    plain = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
+    plain = socket.create_connection(tls_address(daemon), timeout=PATIENCE)
     return Lines(context.wrap_socket(plain, server_hostname="localhost"))
 
 
@@ -115,3 +121,63 @@ def test_tls_serves_and_reloads_its_certificate(start, tmp_path):
         with tls_lines(daemon, files["certificate_file"]) as after:
             assert after.ask({"user": "u"})["allowed"] and before.ask({"user": "u"})["allowed"]
     assert daemon.counted("tls_failures") == 1
+
+
+@pytest.mark.parametrize(
+    "request_bytes, opening",
+    [
+        (b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", b"HTTP/1.1 400"),
+        (b'{"user":"u"}\n', b'{"error"'),
+        (b"CL.THROTTLE k 1 1 1\r\n", b"-ERR"),
+    ],
+)
+def test_a_caller_in_the_clear_is_told_that_the_port_has_tls(
+    start, tmp_path, request_bytes, opening
+):
+    config = {"listen": ["tls:127.0.0.1:0", "127.0.0.1:0"], "tls": make_certificate(tmp_path)}
+    daemon = start(config=config)
+    with socket.create_connection(tls_address(daemon)) as connection:
+        connection.sendall(request_bytes)
+        reply = read_to_end(connection)
+    assert reply.startswith(opening) and b"this port speaks TLS" in reply
+    assert daemon.metrics()["ratelimitd_buckets"] == 0
+
+
+def test_one_callers_tls_failure_is_not_blamed_on_another(start, tmp_path):
+    """The first resets while it waits for Redis; the second's record comes in two pieces."""
+    files = make_certificate(tmp_path)
+    context = ssl.create_default_context(cafile=files["certificate_file"])
+    with closing(RedisServer(tmp_path / "redis")) as server:
+        config = {"listen": ["tls:127.0.0.1:0", "127.0.0.1:0"], "tls": files, "workers": 1}
+        daemon = start(config=config | {"store": {"redis": server.address, "timeout": PATIENCE}})
+        daemon.wait_for_store()
+        with tls_lines(daemon, files["certificate_file"]) as first:
+            incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+            second = context.wrap_bio(incoming, outgoing, server_hostname="localhost")
+            with socket.create_connection(tls_address(daemon), PATIENCE) as connection:
+
+                def pump(step):
+                    while True:
+                        with suppress(ssl.SSLWantReadError):
+                            return step()
+                        connection.sendall(outgoing.read())
+                        incoming.write(connection.recv(65536) or pytest.fail("it was dropped"))
+
+                pump(second.do_handshake)
+                connection.sendall(outgoing.read())
+                server.freeze()
+                first.send({"user": "u"})
+                wait_until(lambda: daemon.counted("store_commits"))
+                first.socket.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                )
+                first.close()
+                daemon.get("/healthz")
+
+                second.write(b"PING\r\n")
+                record = outgoing.read()
+                connection.sendall(record[:9])
+                daemon.get("/healthz")
+                connection.sendall(record[9:])
+                assert pump(second.read) == b"+PONG\r\n"
+        server.thaw()

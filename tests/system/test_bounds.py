@@ -3,9 +3,10 @@
 import resource
 import socket
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
-from harness import encode, is_sanitized, policies, read_to_end, wait_until
+from harness import encode, in_parallel, is_sanitized, policies, read_to_end, wait_until, with_clock
 
 MIB = 2**20
 
@@ -26,7 +27,7 @@ def capped(start):
 
 
 def head(path, length):
-    return b"POST /v1/%s HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % (path, length)
+    return b"POST /v1/%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (path, length)
 
 
 def test_headers_over_32_kib(capped):
@@ -50,7 +51,7 @@ def test_a_body_at_its_bound_is_served(capped):
 def test_endless_chunks_are_refused(capped):
     chunks = (b"10000\r\n" + b" " * 0x10000 + b"\r\n") * 130
     reply = capped.exchange(
-        b"POST /v1/check HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks
+        b"POST /v1/check HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks
     )
     assert reply.startswith(b"HTTP/1.1 413")
 
@@ -131,7 +132,77 @@ def test_a_full_table_forgives_nobody(start):
     daemon.wait_for_log("new users are being refused")
     metrics = daemon.metrics()
     assert metrics['ratelimitd_errors_total{code="table_full"}'] > 0
-    assert 0.9 * MIB < metrics["ratelimitd_memory_bytes"] < 1.05 * MIB
+    assert 0.8 * MIB < metrics["ratelimitd_memory_bytes"] < MIB
+
+
+def test_a_flood_under_one_policy_leaves_the_others_working(start):
+    daemon = start(config=policies(trial=(1, 1, "30d"), login=(5, 0)) | {"max_memory_mb": 1})
+    assert flood(daemon, 30_000, policy="trial")[-1]["error"]["code"] == "table_full"
+    assert all(reply.get("allowed") for reply in flood(daemon, 1000, policy="login"))
+    assert flood(daemon, 5000, capacity=5, refill=0)[-1]["error"]["code"] == "table_full"
+    assert (
+        daemon.allows(0, policy="login")
+        and daemon.exchange(b"CL.THROTTLE k 1 1 1\r\n")[0:1] == b"*"
+    )
+    assert daemon.call("reset", policy="(own)")["removed"] > 0
+    assert daemon.allows("new", capacity=5, refill=0)
+
+
+def test_a_user_who_has_a_bucket_is_never_refused_for_room(start):
+    def config(extra):
+        overrides = {f"u{n}": {"capacity": 10 + n + extra, "refill": 0} for n in range(400)}
+        default = {"capacity": 5 + extra, "refill": 0, "overrides": overrides}
+        return {"policies": {"default": default}, "max_memory_mb": 1}
+
+    daemon = start(config=config(0))
+    known = [{"user": f"u{n}"} for n in range(500)]
+    daemon.post("check", known)
+    assert "error" in flood(daemon, 30_000)[-1]
+    daemon.reload(config(1000))
+    assert all(reply.get("allowed") for reply in daemon.post("check", known).json)
+
+
+def peak_bytes(daemon):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+@pytest.mark.release_only
+def test_large_replays_take_turns_within_their_bound(start):
+    daemon = start(config={"max_memory_mb": 16})
+    events = ",".join(f"[{n},0]" for n in range(4_500_000))
+    body = f'{{"capacity":1,"refill":0,"events":[{events}]}}'.encode()
+
+    def replay(_):
+        with suppress(ConnectionError):
+            reply = daemon.post("replay", body)
+            return reply.body.count(b"true") if reply.status == 200 else reply.error["code"]
+
+    results = in_parallel(replay, 6)
+    assert 4_500_000 in results and set(results) <= {4_500_000, "overloaded", None}
+    assert peak_bytes(daemon) < 600 * MIB
+
+
+@pytest.mark.release_only
+def test_an_override_takes_under_100_bytes_and_a_reload_twice_that_and_its_text(start):
+    count, empty = 300_000, start().resident_bytes()
+    overrides = {f"user:{n:08}": {"capacity": n + 1, "refill": 1} for n in range(count)}
+    daemon = start(config={"policies": {"p": {"capacity": 1, "refill": 1, "overrides": overrides}}})
+    for _ in range(2):
+        daemon.reload()
+        wait_until(lambda: daemon.resident_bytes() - empty < 100 * count, "memory to go back")
+    assert peak_bytes(daemon) - empty < 200 * count + daemon.config_path.stat().st_size
+
+
+@pytest.mark.release_only
+def test_the_sweeper_forgets_full_buckets_by_itself(start):
+    config = policies(default=(5, 1), never=(5, 0)) | {"state_dir": "state", "max_memory_mb": 16}
+    first = start(config=config)
+    first.post("check", [{"user": n} for n in range(200)] + [{"user": 1, "policy": "never"}])
+    first.stop()
+    daemon = start(config=config, env=with_clock("+2m"))
+    wait_until(lambda: daemon.counted("swept_buckets") == 200, "the sweeper")
+    assert daemon.metrics()["ratelimitd_buckets"] == 1
 
 
 def test_a_shadow_policy_turns_nobody_away_from_a_full_table(start):

@@ -98,7 +98,7 @@ def test_100000_overrides_all_apply(start):
 
 def test_a_bad_reload_keeps_the_old_file(start):
     daemon = start(config=policies(default=(7, 1)))
-    assert "policies.default: capacity" in daemon.reload(policies(default=(0, 1)))
+    assert "policies.default: capacity" in daemon.reload(policies(default=(-1, 1)))
     assert daemon.call("peek", user="u")["capacity"] == 7
     assert daemon.counted("reload_failures") == 1
 

@@ -1,5 +1,6 @@
 """The manual's examples give the output that it shows."""
 
+import graphlib
 import os
 import re
 import subprocess
@@ -38,7 +39,11 @@ def output_of(command, script, daemon, directory):
     environment = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}", "no_proxy": "*"}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     result = subprocess.run([*command, script], cwd=directory, env=environment, **options)
-    return result.stdout.strip()
+    return without_date(result.stdout.strip())
+
+
+def without_date(output):
+    return re.sub(r"(?m)^Date: \w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d GMT$", "Date: any", output)
 
 
 @pages_with("console")
@@ -48,7 +53,8 @@ def test_commands(page, start, tmp_path):
     for block in blocks(page, "console") * (2 if page.name == "README.md" else 1):
         for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
             script = f'curl() {{ command curl -sS "$@"; }}; {command}'
-            assert output_of(["bash", "-c"], script, daemon, tmp_path) == shown.strip(), command
+            output = output_of(["bash", "-c"], script, daemon, tmp_path)
+            assert output == without_date(shown.strip()), command
 
 
 @pages_with("jsonc")
@@ -103,3 +109,21 @@ def test_no_folder_includes_one_above_it():
         for source in (ROOT / "src" / layer).rglob("*.[ch]"):
             included = re.findall(r'#include "(\w+)/', source.read_text())
             assert not set(included) & set(layers[:depth]), source
+
+
+def test_no_modules_include_each_other_in_a_circle():
+    """A module is a header and the source of the same name."""
+    needs = {}
+    for source in (ROOT / "src").rglob("*.[ch]"):
+        module = str(source.relative_to(ROOT / "src").with_suffix(""))
+        included = set(re.findall(r'#include "([\w/]+)\.h"', source.read_text()))
+        needs.setdefault(module, set()).update(included - {module})
+    assert "core/rule" in graphlib.TopologicalSorter(needs).static_order()
+
+
+def test_no_protocol_includes_another():
+    sources = list((ROOT / "src/protocol").rglob("*.[ch]"))
+    assert sources
+    for source in sources:
+        included = re.findall(r'#include "protocol/(\w+)/', source.read_text())
+        assert set(included) <= {source.parent.name}, source

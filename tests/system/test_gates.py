@@ -63,11 +63,11 @@ def test_a_gate_is_found_by_its_whole_name(start):
 def test_nothing_that_a_visitor_sends_is_a_way_round(gated):
     daemon = gated("address", "header:X-Team")
     tricks = [
-        b"POST /v1/gate/site/../../reset?policy=default HTTP/1.1\r\nOrigin: https://a.example",
-        b"DELETE /v1/gate/site/%2e%2e/caf\xc3\xa9?\xff HTTP/1.1\r\nAuthorization: Bearer x",
+        b"POST /v1/gate/site/../../reset?policy=default HTTP/1.1\r\nHost: localhost\r\nOrigin: https://a.example",
+        b"DELETE /v1/gate/site/%2e%2e/caf\xc3\xa9?\xff HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer x",
         b"PATCH /v1/gate/site/ HTTP/1.1\r\nHost: a.example\r\nCookie: " + b"x" * 20480,
-        b"OPTIONS /v1/gate/site?x HTTP/1.1\r\nX-Team: \xff\xfe",
-        b"PROPFIND /v1/gate/site/healthz HTTP/1.1\r\nX-Team: " + b"x" * 2000,
+        b"OPTIONS /v1/gate/site?x HTTP/1.1\r\nHost: localhost\r\nX-Team: \xff\xfe",
+        b"PROPFIND /v1/gate/site/healthz HTTP/1.1\r\nHost: localhost\r\nX-Team: " + b"x" * 2000,
     ]
     for number, trick in enumerate(tricks):
         request = trick + b"\r\nX-Forwarded-For: 192.0.2.%d\r\n\r\n" % number
@@ -96,3 +96,10 @@ def test_a_call_without_an_address_is_an_error(gated):
 def test_only_gate_callers_may_call(gated):
     daemon = gated("address", gate_callers=["192.0.2.0/24"])
     assert daemon.get("/v1/gate/site", VISITOR).status == 403
+
+
+def test_a_denied_visitor_cannot_make_buckets_by_inventing_keys(gated):
+    daemon = gated("address", "header:Key")
+    statuses = [daemon.get("/v1/gate/site", VISITOR | {"Key": n}).status for n in range(50)]
+    assert statuses == [200] * 2 + [429] * 48
+    assert daemon.call("reset", policy="default") == {"removed": 3}

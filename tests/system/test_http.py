@@ -3,6 +3,8 @@
 import re
 import socket
 import subprocess
+import time
+from email.utils import parsedate_to_datetime
 
 import pytest
 from harness import PATIENCE, encode, read_to_end
@@ -41,7 +43,7 @@ def test_pipelined_replies_keep_their_order_around_slow_work(start):
         (post(path=b"http://localhost/v1/check"), 2),
         (post() + b"\r\n", 2),
         (
-            b"POST /v1/check HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+            b"POST /v1/check HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
             b'5;note\r\n{"use\r\n7\r\nr":"u"}\r\n0\r\nTrailer: x\r\n\r\n',
             2,
         ),
@@ -60,7 +62,7 @@ def test_expect_100_continue_is_answered_before_the_body(daemon):
 
 
 def test_head_has_no_body(daemon):
-    reply = daemon.exchange(b"HEAD /healthz HTTP/1.1\r\n\r\n")
+    reply = daemon.exchange(b"HEAD /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
     assert reply.endswith(b"Content-Length: 12\r\n\r\n")
 
 
@@ -72,6 +74,7 @@ def test_head_has_no_body(daemon):
         post(headers=b"Transfer-Encoding: chunked\r\n"),
         post(headers=b"Host: localhost\r\n"),
         post()[:-1],
+        post().replace(b"Host: localhost\r\n", b""),
         b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
     ],
 )
@@ -79,6 +82,39 @@ def test_malformed_http_gets_one_json_error(daemon, request_bytes):
     reply = daemon.exchange(request_bytes)
     assert statuses(reply) == [400] and b'"invalid_request"' in reply
     assert not daemon.call("peek", user="u")["known"]
+
+
+UPGRADE = b"POST /v1/check HTTP/1.1\r\nHost:\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n"
+
+
+@pytest.mark.parametrize(
+    "request_bytes, cause",
+    [
+        (post().replace(b"\r\n", b"\n"), b"CRLF"),
+        (post().replace(b"localhost\r\n", b"localhost\n"), b"CRLF"),
+        (b"GET /healthz HTTP/1.1\r\n\r\n", b"Host"),
+        (UPGRADE + b"Transfer-Encoding: identity\r\n\r\n" + post(), b"chunked"),
+        (UPGRADE + b"Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n" + post(), b"chunked"),
+        (b"POST /v1/check HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", b"chunked"),
+        (b"\x16\x03\x01\x02\x00\x01", b"TLS"),
+    ],
+)
+def test_bad_framing_is_named_and_nothing_behind_it_is_read(daemon, request_bytes, cause):
+    reply = daemon.exchange(request_bytes)
+    assert statuses(reply) == [400] and cause in reply.split(b"\r\n\r\n")[1]
+    assert not daemon.call("peek", user="u")["known"]
+
+
+def test_a_chunked_body_behind_an_upgrade_is_a_body(daemon):
+    chunks = b"Transfer-Encoding: chunked\r\n\r\nc\r\n" + BODY + b"\r\n0\r\n\r\n"
+    assert statuses(daemon.exchange(UPGRADE + chunks + post())) == [200, 200]
+
+
+def test_every_reply_has_the_date(daemon):
+    for reply in (daemon.post("check", BODY), daemon.get("/absent"), daemon.get("/")):
+        assert (
+            abs(parsedate_to_datetime(reply.headers["Date"]).timestamp() - time.time()) < PATIENCE
+        )
 
 
 def test_a_wrong_path_or_method_is_told_the_right_one(daemon):

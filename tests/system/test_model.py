@@ -23,7 +23,7 @@ class Generator:
 
     def amount(self):
         extremes = [10**9, 10**15, 10**15 - 1, self.random.randint(1, 10**15)]
-        return self.pick([1, 2, 3, 7, 20] + extremes * self.is_extreme)
+        return self.pick([0] + [1, 2, 3, 7, 20] * 3 + extremes * 3 * self.is_extreme)
 
     def fraction(self):
         return self.random.randint(1, 3 * 10**6) * MICRO
@@ -58,8 +58,8 @@ class Generator:
             (15, lambda: {"all": [self.check() for _ in range(self.pick([1, 2, 3, 16]))]}),
             (8, lambda: self.check() | {"op": "add"}),
             (8, lambda: self.bucket() | {"op": "peek"}),
-            (8, lambda: self.bucket() | {"op": "refund", "tokens": self.amount() - 1}),
-            (4, lambda: self.bucket() | {"op": "charge", "tokens": self.amount() - 1}),
+            (8, lambda: self.bucket() | {"op": "refund", "tokens": self.amount()}),
+            (4, lambda: self.bucket() | {"op": "charge", "tokens": self.amount()}),
             (2, self.resize),
             (4, lambda: self.bucket() | {"op": "remove"}),
             (0.3, lambda: {"op": "prune", "policy": self.pick(POLICIES)}),

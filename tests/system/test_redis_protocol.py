@@ -40,6 +40,22 @@ def test_the_replies_are_those_of_redis_cell(client, transaction):
 
 
 @pytest.mark.any_store
+def test_alternating_two_limits_on_one_key_makes_no_tokens(client):
+    granted = 0
+    for _ in range(20):
+        granted += 99 * (1 - throttle(client, "k", 99, 1, 86400, 99)[0])
+        granted += 5 * (1 - throttle(client, "k", 0, 1, 86400, 5)[0])
+    assert granted == 99
+
+
+def test_a_negative_quantity_is_a_refund_and_unlink_is_del(client):
+    throttle(client, "k", 4, 1, 3600, 3)
+    assert throttle(client, "k", 4, 1, 3600, -1)[:4] == [0, 5, 3, -1]
+    assert throttle(client, "k", 4, 1, 3600, -9)[2] == 5
+    assert client.unlink("k", "absent") == 1
+
+
+@pytest.mark.any_store
 def test_the_key_alone_names_a_bucket_in_a_space_of_its_own(client, daemon):
     daemon.allows("k", tokens=5, timestamp=0)
     for key in ("k", b"\x00\xff{}\r\n"):

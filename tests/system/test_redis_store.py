@@ -1,10 +1,10 @@
 """Several daemons on one Redis or one Cluster, and what happens when it fails."""
 
 import os
+import random
 import re
 import time
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import pytest
 from conda import conda_program
@@ -17,6 +17,7 @@ from harness import (
     make_certificate,
     policies,
     wait_until,
+    with_clock,
 )
 from redis_servers import RedisCluster, RedisServer
 
@@ -249,6 +250,41 @@ def test_a_denial_is_confirmed_by_redis(server, front):
     assert daemon.allows("u")
 
 
+def test_a_denial_and_removing_nobody_write_nothing(server, front):
+    daemon = front(server.address, limit=(1, 1, "1h"))
+    assert daemon.allows("u")
+    changes = server.client.info()["rdb_changes_since_last_save"]
+    for n in range(20):
+        assert not daemon.allows("u") and not daemon.allows(n, tokens=2)
+        assert daemon.call("remove", user=n) == {"removed": 0}
+    assert server.client.info()["rdb_changes_since_last_save"] == changes
+
+
+def test_daemons_that_disagree_grant_no_more_than_the_larger_capacity(server, front):
+    daemons = [front(server.address, limit=(capacity, 0)) for capacity in (100, 10)]
+    assert sum(daemons[n % 2].allows("u") for n in range(1000)) == 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_mix_of_daemons_prunes_and_restarts_makes_tokens(server, front, seed):
+    draw = random.Random(seed).randint
+    limits = [(draw(0, 100), draw(0, 5)) for _ in range(4)]
+    largest, fastest = map(max, zip(*limits))
+    daemons = [front(server.address, limit=limit) for limit in limits[:3]]
+    now = excess = 0
+    for _ in range(300):
+        elapsed, which, event = draw(0, 1) * draw(0, 9), draw(0, 2), draw(0, 50)
+        now, excess = now + elapsed, max(excess - elapsed * fastest, 0)
+        if event == 0:
+            daemons[which].kill()
+            daemons[which] = front(server.address, limit=limits[draw(0, 3)])
+        elif event < 10:
+            daemons[which].call("prune", timestamp=now)
+        tokens = draw(0, 1) * draw(0, 30) + 1
+        excess += tokens * daemons[which].allows("u", tokens=tokens, timestamp=now)
+        assert excess <= largest, f"seed {seed}"
+
+
 def test_a_marked_value_is_still_the_bucket(server, front):
     daemon = front(server.address)
     daemon.allows("u", tokens=3)
@@ -433,9 +469,8 @@ def test_clocks_that_differ_make_no_tokens(server, front):
 
 @pytest.mark.release_only
 def test_a_daemon_whose_clock_is_behind_makes_no_tokens(server, front, start):
-    (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
     config = policies(default=(5, 1)) | {"store": {"redis": [server.address], "timeout": PATIENCE}}
-    behind = start(config=config, env=os.environ | {"LD_PRELOAD": str(library), "FAKETIME": "-1h"})
+    behind = start(config=config, env=with_clock("-1h"))
     behind.wait_for_store()
     assert time.time() - behind.metrics()["ratelimitd_start_time_seconds"] > 3000
     daemons = [front(server.address, limit=(5, 1)), behind]

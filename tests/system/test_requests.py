@@ -25,16 +25,22 @@ BAD = [
     ("check", "{'user':'u'}", "double quotes"),
     ("check", "user=u", "line 1, column 1"),
     ("check", '{"user":"u","tokens":01}', "malformed number"),
-    ("check", '{"user":"u","tokens":0}', "tokens must be"),
     ("check", '{"user":"u","tokens":-1}', "tokens must be"),
-    ("check", '{"user":"u","tokens":"1"}', "tokens must be"),
+    ("check", '{"user":"u","tokens":"1"}', "write 1 without quotes"),
+    ("check", '{"user":"u","capacity":"5","refill":1}', "write 5 without quotes"),
+    ("check", '{"user":"u","capacity":5,"refill":"0.5"}', "write 0.5 without quotes"),
+    ("check", '{"user":"u","timestamp":"7"}', "write 7 without quotes"),
+    ("check", '{"user":"u","capacity":5,"refill":1,"period":"30m1h"}', "period must be"),
+    ("check", '{"user":"u","capacity":5,"refill":1,"period":"1h30"}', "period must be"),
+    ("check", '{"user":"u" "tokens":1}', "column 13: a comma or } was expected"),
+    ("check", '[{"user":"u"},{"all":[1 2]}]', "a comma or ] was expected"),
     ("check", '{"user":"u","tokens":1.0000000000000001}', "tokens must be"),
     ("check", '{"user":"u","tokens":1000000000000001}', "tokens must be"),
     ("check", '{"user":"u","tokens":1e999}', "tokens must be"),
     ("check", '{"user":"u","timestamp":-1}', "timestamp must be"),
     ("check", '{"user":"u","capacity":5}', "refill is missing"),
     ("check", '{"user":"u","capacity":5,"refill":0.0000001}', "6 decimals"),
-    ("check", '{"user":"u","capacity":5,"refill":1,"period":"60"}', "period must be"),
+    ("check", '{"user":"u","capacity":5,"refill":1,"period":"60"}', 'a unit, as in "60s"'),
     ("check", '{"user":"u","capacity":5,"refill":1,"period":"367d"}', "period must be"),
     ("check", '{"user":"u","capacity":5,"refill":0.000001,"period":"366d"}', "63 bits"),
     ("check", '{"user":"u","capacity":5,"refill":1,"policy":"default"}', "not both"),
@@ -55,7 +61,7 @@ BAD = [
     ("replay", '{"events":[]}', "capacity is missing"),
     ("replay", '{"capacity":5,"refill":1,"events":[["u",0,1],["u"]]}', "events[1]"),
     ("replay", '{"capacity":5,"refill":1,"events":[["u",0,1],]}', "events[1]"),
-    ("replay", '{"capacity":5,"refill":1,"events":[["u",0,0]]}', "events[0]: tokens"),
+    ("replay", '{"capacity":5,"refill":1,"events":[["u",0,-1]]}', "events[0]: tokens"),
     ("replay", '{"capacity":5,"refill":1,"events":[["u",1e13,1]]}', "9e12"),
     ("replay", '{"policy":"default","events":[["u",1700000000000,1]]}', "seconds"),
 ]
@@ -82,6 +88,13 @@ def test_other_spellings_mean_the_same(start, body):
     daemon = start("--refill", 0)
     assert daemon.post("check", body).status == 200
     assert daemon.get("/v1/peek?user=u").json["remaining"] == 3
+
+
+@pytest.mark.parametrize(
+    "period, seconds", [("1h30m", 5400), ("1d05h", 104400), ("1m0.5s", 60.5), ("1s250ms", 1.25)]
+)
+def test_a_duration_may_have_several_units(daemon, period, seconds):
+    assert daemon.call("peek", user="u", capacity=1, refill=1, period=period)["period"] == seconds
 
 
 def test_a_query_is_decoded(daemon):

@@ -104,12 +104,93 @@ def test_the_impossible_has_no_wait(daemon):
 def test_headers_describe_each_limit(start):
     daemon = start(config=policies(default=(5, 1), big=(10**15, 0)))
     headers = daemon.post("check", {"user": "u", "timestamp": 0, "tokens": 4}).headers
-    assert headers["RateLimit"] == '"default";r=1;t=4'
+    assert headers["RateLimit"] == '"default";r=1;t=1'
     assert headers["RateLimit-Policy"] == '"default";q=5;w=5'
     both = [{"user": "v"}, {"user": "v", "policy": "big"}]
     headers = daemon.post("check", {"all": both}).headers
     assert headers["RateLimit"] == '"default";r=4;t=1, "big";r=999999999999999'
     assert headers["RateLimit-Policy"] == '"default";q=5;w=5, "big";q=999999999999999'
+
+
+def test_the_header_says_when_more_is_there(start):
+    daemon = start(config=policies(default=(1000, 1000, "1h")))
+
+    def headers(tokens):
+        found = daemon.post("check", {"user": "u", "timestamp": 0, "tokens": tokens}).headers
+        return found["RateLimit"], found["Retry-After"]
+
+    assert headers(0) == ('"default";r=1000;t=0', None)
+    assert headers(1000) == ('"default";r=0;t=4', None)
+    assert headers(1) == ('"default";r=0;t=4', "4")
+    assert headers(10) == ('"default";r=0;t=36', "36")
+    assert headers(1001) == ('"default";r=0', None)
+
+
+def test_a_shadow_policy_stays_out_of_the_headers_that_clients_obey(start):
+    config = policies(default=(5, 0), trial=(1, 0))
+    config["policies"]["trial"]["shadow"] = True
+    daemon = start(config=config)
+    trial = {"user": "u", "policy": "trial"}
+    assert not [name for name in daemon.post("check", trial).headers if "RateLimit" in name]
+    headers = daemon.post("check", {"all": [trial, {"user": "u"}]}).headers
+    assert headers["RateLimit"] == '"default";r=4'
+    assert headers["RateLimit-Policy"] == '"default";q=5'
+    assert headers["RateLimit-Would-Deny"] == '"trial"'
+
+
+def test_zero_is_a_value(start):
+    daemon = start(config=policies(default=(5, 0), closed=(0,)))
+    for tokens in (0, 1):
+        reply = daemon.call("check", user="u", policy="closed", tokens=tokens)
+        assert (reply["allowed"], reply["retry_after"]) == (False, None)
+    assert daemon.allows("u", tokens=5) and daemon.allows("u", tokens=0)
+    daemon.call("charge", user="u")
+    assert not daemon.allows("u", tokens=0)
+
+
+def test_shrinking_and_growing_again_forgives_nothing(start):
+    daemon = start(config=policies(default=(100_000, 0), small=(100, 0)))
+    daemon.allows("u", tokens=50_000)
+    assert daemon.call("resize", user="u", capacity=1000)["count"] == 1000
+    assert daemon.call("resize", user="u", capacity=100_000)["count"] == 50_000
+
+    debtor = {"user": "u", "policy": "small"}
+    daemon.call("charge", tokens=600, **debtor)
+    debts = [daemon.call("resize", capacity=size, **debtor)["debt"] for size in [1, 100] * 6]
+    assert debts == [500] * 12
+
+
+def test_what_was_set_aside_is_paid_off_once_the_bucket_is_full(start):
+    daemon = start(config=policies(default=(100, 1)))
+    daemon.allows("u", tokens=100, timestamp=0)
+    daemon.reload(policies(default=(10, 1)))
+    assert daemon.call("check", user="u", timestamp=0)["reset_after"] == 10
+    assert daemon.call("prune", timestamp=99) == {"removed": 0}
+    daemon.call("refund", user="u", tokens=5, timestamp=30)
+    daemon.reload(policies(default=(100, 1)))
+    assert daemon.call("peek", user="u", timestamp=30)["count"] == 65
+
+
+def test_a_denial_creates_no_bucket(daemon):
+    assert not daemon.allows("u", tokens=6)
+    assert not daemon.call("check", all=[{"user": "v"}, {"user": "u", "tokens": 6}])["allowed"]
+    assert [daemon.call("peek", user=user)["known"] for user in "uv"] == [False, False]
+
+
+def test_own_limits_and_throttle_keys_can_be_counted_ranked_and_reset(start, store):
+    daemon = start("--refill", 0)
+    daemon.allows("u")
+    for capacity in (1, 2):
+        assert [daemon.allows("u", capacity=capacity, refill=0) for _ in range(3)].count(False)
+    daemon.exchange(b"CL.THROTTLE k 0 1 999\r\n" * 2)
+    if not store:
+        assert daemon.call("policies")["unnamed"] == {"(own)": 2, "(throttle)": 1}
+    assert daemon.call("top", policy="(own)")["users"] == [{"user": "u", "denied": 3}]
+    assert daemon.call("top", policy="(throttle)")["users"] == [{"user": "k", "denied": 1}]
+    assert daemon.call("reset", policy="(own)") == {"removed": 2}
+    assert daemon.call("reset", policy="(throttle)") == {"removed": 1}
+    assert daemon.call("peek", user="u")["remaining"] == 4
+    assert daemon.post("check", {"user": "u", "policy": "(own)"}).error["code"] == "unknown_policy"
 
 
 def test_a_sweep_does_not_go_by_another_users_clock(daemon):
@@ -229,7 +310,8 @@ def test_policies_lists_the_limits(start, store):
     daemon = start(config=policies(login=(5, 0.5, "15m")))
     daemon.allows("u", policy="login")
     expected = {"capacity": 5, "refill": 0.5, "period": 900} | ({} if store else {"buckets": 1})
-    assert daemon.get("/v1/policies").json == {"policies": {"login": expected}}
+    unnamed = {} if store else {"unnamed": {"(own)": 0, "(throttle)": 0}}
+    assert daemon.get("/v1/policies").json == {"policies": {"login": expected}} | unnamed
 
 
 def granted(daemon, request, times):

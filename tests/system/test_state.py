@@ -129,7 +129,7 @@ def test_a_damaged_file_is_set_aside(boot, state, damage):
 
 def test_a_newer_file_stops_start_up(state):
     state.parent.mkdir()
-    body = MAGIC + b"\x02" + SAMPLE.read_bytes()[len(MAGIC) + 1 : -32]
+    body = MAGIC + b"\x7f" + SAMPLE.read_bytes()[len(MAGIC) + 1 : -32]
     state.write_bytes(body + hashlib.blake2b(body, digest_size=32).digest())
     result = run("--listen", "127.0.0.1:0", "--state-dir", state.parent)
     assert result.returncode == 1 and "newer version" in result.stderr

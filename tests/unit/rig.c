@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-static const struct rl_seed seed = {{1, 2}};
+static const struct seed seed = {{1, 2}};
 
 static void require(bool condition)
 {
@@ -39,12 +39,13 @@ void rig_init(struct rig *rig, const char *config_text)
                             .worker_count = 1};
     require(rig->api.store && api_init(&rig->api) && api_prepare(&rig->api, rig->api.settings) &&
             loop_init(&rig->loop, TIMERS_COARSE));
-    sessions_init(&rig->sessions, &rig->api);
+    sessions_init(&rig->sessions, &rig->api, dialects);
 }
 
 void rig_finish(struct rig *rig)
 {
     rig->api.store->destroy(rig->api.store);
+    batch_free_spares(&rig->api);
     api_finish(&rig->api);
     config_finish(&rig->config);
     loop_finish(&rig->loop);
@@ -68,9 +69,9 @@ static void take_turn(struct caller *caller)
     free(input);
 }
 
-static void on_woken(struct task *task)
+static void resume(struct channel *channel)
 {
-    take_turn(CONTAINER_OF(task, struct caller, task));
+    take_turn(CONTAINER_OF(channel, struct caller, channel));
 }
 
 void caller_open(struct caller *caller, struct rig *rig)
@@ -78,10 +79,10 @@ void caller_open(struct caller *caller, struct rig *rig)
     *caller = (struct caller){
         .rig = rig,
         .channel = {.peer.on_unix_socket = true,
-                    .waker = {&rig->loop, &caller->task},
+                    .loop = &rig->loop,
+                    .resume = resume,
                     .output = &caller->output,
                     .now_us = rig->api.started_us},
-        .task.run = on_woken,
     };
     caller->session = rig->sessions.protocol.open(&rig->sessions.protocol, &caller->channel);
     require(caller->session);
@@ -96,7 +97,7 @@ void caller_send(struct caller *caller, struct text bytes)
 
 void caller_wait(struct caller *caller)
 {
-    while (caller->turn == TURN_WAIT)
+    while (caller->channel.is_busy)
         event_base_loop(caller->rig->loop.base, EVLOOP_ONCE);
 }
 
@@ -115,7 +116,7 @@ static void on_forgotten(struct task *task)
 static void forget_buckets(struct rig *rig)
 {
     struct task task = {.run = on_forgotten};
-    struct store_scan scan = {.job.waker = {&rig->loop, &task}, .visitor = rl_forget_visitor};
+    struct store_scan scan = {.job.waker = {&rig->loop, &task}, .visitor = visit_to_forget};
     require(!rig->api.store->scan(rig->api.store, &scan));
     while (task.run)
         event_base_loop(rig->loop.base, EVLOOP_ONCE);

@@ -1,8 +1,8 @@
 /* The daemon without its sockets, on a clock that stands still. The fuzzers use it too. */
 #pragma once
 
-#include "daemon/config.h"
-#include "protocol/session.h"
+#include "config/load.h"
+#include "protocol/dialects.h"
 
 struct rig {
     struct clock clock;
@@ -19,7 +19,6 @@ struct caller {
     struct channel channel;
     void *session;
     enum turn turn;
-    struct task task;
     struct buffer input;
     struct buffer output;
 };
@@ -33,7 +32,7 @@ void rig_finish(struct rig *rig);
 void caller_open(struct caller *caller, struct rig *rig);
 /* Returns once the session waits, wants more, or has closed. */
 void caller_send(struct caller *caller, struct text bytes);
-/* Runs the loop until the session waits no longer. */
+/* Runs the loop until the session is busy no longer. */
 void caller_wait(struct caller *caller);
 void caller_close(struct caller *caller);
 

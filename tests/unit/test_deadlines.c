@@ -52,7 +52,8 @@ TEST(an_unfinished_request_is_told_so_in_its_own_protocol)
 TEST(a_replay_gets_the_longer_time)
 {
     assert_hangs_up((struct net_bounds){SHORT_US, 200000, LONG_US, 1 << 20},
-                    "POST /v1/replay HTTP/1.1\r\nContent-Length: 9\r\n\r\n", "within 0.2 seconds");
+                    "POST /v1/replay HTTP/1.1\r\nHost:\r\nContent-Length: 9\r\n\r\n",
+                    "within 0.2 seconds");
 }
 
 int run_deadline_tests(void)

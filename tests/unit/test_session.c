@@ -1,3 +1,4 @@
+#include "api/request.h"
 #include "rig.h"
 #include "unit.h"
 
@@ -33,12 +34,12 @@ TEST(http_may_be_split_at_any_byte)
 {
     assert_same_however_split(
         "POST /v1/check HTTP/1.1\r\nHost: localhost\r\nContent-Length: 12\r\n\r\n{\"user\":\"u\"}"
-        "POST /v1/check HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+        "POST /v1/check HTTP/1.1\r\nHost:\r\nTransfer-Encoding: chunked\r\n\r\n"
         "5\r\n{\"use\r\n7\r\nr\":\"u\"}\r\n0\r\n\r\n"
-        "POST /v1/replay HTTP/1.1\r\nContent-Length: 39\r\n\r\n"
+        "POST /v1/replay HTTP/1.1\r\nHost:\r\nContent-Length: 39\r\n\r\n"
         "{\"policy\":\"default\",\"events\":[[1,0,1]]}"
-        "POST /absent HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}"
-        "GET /v1/gate/g/\xC3\xA9 HTTP/1.1\r\nX-Forwarded-For: ::1\r\n\r\n"
+        "POST /absent HTTP/1.1\r\nHost:\r\nContent-Length: 2\r\n\r\n{}"
+        "GET /v1/gate/g/\xC3\xA9 HTTP/1.1\r\nHost:\r\nX-Forwarded-For: ::1\r\n\r\n"
         "GET /v1/peek?user=u HTTP/1.0\r\n\r\n",
         "200 OK", 5);
 }
@@ -63,7 +64,7 @@ TEST(the_redis_protocol_may_be_split_at_any_byte)
 struct late_store {
     struct store store;
     struct store *real;
-    struct store_submission *held[2];
+    struct store_submission *held[8];
     size_t count;
 };
 
@@ -74,9 +75,9 @@ static bool hold_back(struct store *store, struct store_submission *submission)
     return false;
 }
 
-static void finish_newest(struct late_store *late)
+static void finish(struct late_store *late, size_t index)
 {
-    struct store_submission *submission = late->held[--late->count];
+    struct store_submission *submission = late->held[index];
     late->real->submit(late->real, submission);
     wake(submission->job.waker);
     event_base_loop(submission->job.waker.loop->base, EVLOOP_ONCE);
@@ -86,34 +87,112 @@ static void assert_output(struct caller *caller, const char *expected)
 {
     buffer_append(&caller->output, "", 1);
     assert_string_equal(caller->output.bytes, expected);
+    caller->output.length = 0;
 }
 
-TEST(replies_keep_their_order_when_the_store_finishes_late_and_out_of_order)
-{
+struct late_rig {
     struct rig rig;
-    struct caller first;
-    struct caller second;
-    rig_init(&rig, config);
-    struct late_store late = {.store = {.submit = hold_back}, .real = rig.api.store};
-    rig.api.store = &late.store;
-    caller_open(&first, &rig);
-    caller_open(&second, &rig);
+    struct late_store late;
+    struct caller caller;
+};
 
-    caller_send(&first, text_of("CL.THROTTLE k 8 1 1\r\nPING\r\n"));
-    caller_send(&first, text_of("ECHO later\r\nDEL k\r\n"));
-    caller_send(&second, text_of("CL.THROTTLE k 8 1 1 3\r\n"));
-    finish_newest(&late);
-    assert_output(&second, "*5\r\n:0\r\n:9\r\n:6\r\n:-1\r\n:3\r\n");
-    assert_int_equal(first.output.length, 0);
-    finish_newest(&late);
-    caller_send(&first, text_of(""));
-    finish_newest(&late);
-    assert_output(&first, "*5\r\n:0\r\n:9\r\n:5\r\n:-1\r\n:4\r\n+PONG\r\n$5\r\nlater\r\n:1\r\n");
+static void late_rig_init(struct late_rig *test, const struct dialect *const *spoken)
+{
+    rig_init(&test->rig, config);
+    test->rig.sessions.dialects = spoken;
+    test->late = (struct late_store){.store = {.submit = hold_back}, .real = test->rig.api.store};
+    test->rig.api.store = &test->late.store;
+    caller_open(&test->caller, &test->rig);
+}
 
-    caller_close(&first);
-    caller_close(&second);
-    rig.api.store = late.real;
-    rig_finish(&rig);
+static void late_rig_finish(struct late_rig *test)
+{
+    caller_close(&test->caller);
+    test->rig.api.store = test->late.real;
+    rig_finish(&test->rig);
+}
+
+TEST(replies_keep_their_order_when_batches_finish_out_of_order)
+{
+    struct late_rig test;
+    late_rig_init(&test, dialects);
+    caller_send(&test.caller, text_of("CL.THROTTLE a 8 1 1\r\n"));
+    caller_send(&test.caller, text_of("PING\r\n"));
+    caller_send(&test.caller, text_of("CL.THROTTLE b 8 1 1 3\r\n"));
+    assert_int_equal(test.late.count, 2);
+    finish(&test.late, 1);
+    assert_output(&test.caller, "");
+    finish(&test.late, 0);
+    assert_output(&test.caller, "*5\r\n:0\r\n:9\r\n:8\r\n:-1\r\n:1\r\n+PONG\r\n"
+                                "*5\r\n:0\r\n:9\r\n:6\r\n:-1\r\n:3\r\n");
+    late_rig_finish(&test);
+}
+
+TEST(a_connection_has_a_bounded_number_of_batches_in_flight)
+{
+    struct late_rig test;
+    late_rig_init(&test, dialects);
+    for (int i = 0; i < 6; i++)
+        caller_send(&test.caller, text_of("DEL k\r\n"));
+    assert_int_equal(test.late.count, 4);
+    for (size_t i = 0; i < 5; i++)
+        finish(&test.late, i);
+    assert_output(&test.caller, ":0\r\n:0\r\n:0\r\n:0\r\n:0\r\n:0\r\n");
+    late_rig_finish(&test);
+}
+
+TEST(an_operation_on_a_whole_policy_sees_what_was_sent_before_it)
+{
+    struct late_rig test;
+    late_rig_init(&test, dialects);
+    caller_send(&test.caller, text_of("{\"user\":\"u\",\"tokens\":6}\n"));
+    caller_send(&test.caller, text_of("{\"op\":\"top\"}\n"));
+    finish(&test.late, 0);
+    assert_int_equal(count_of(&test.caller.output, "{\"user\":\"u\",\"denied\":1}"), 1);
+    late_rig_finish(&test);
+}
+
+/* A dialect that multiplexes, made of nothing but the interface. Each byte is a request: a dot is
+ * answered at once, and any other checks the user of that name. The reply is the same byte. */
+static bool read_byte(struct session *session)
+{
+    struct call *call = session_add_call(session, 1);
+    char *name = call->frame;
+    *name = *session->channel->input;
+    channel_consume(session->channel, 1);
+    struct request_item item = {session->batch->settings->default_policy, {name, 1}, 1};
+    struct error error;
+    return *name == '.' ||
+           call_ask(session->batch, call, &(struct request){ACTION_CHECK, &item, 1}, &error);
+}
+
+static void write_byte(struct batch *batch, const struct call *call, struct buffer *out)
+{
+    (void)batch;
+    assert_true(!call_is_check(call) || call_outcome(call)->allowed);
+    buffer_append(out, call->frame, 1);
+}
+
+TEST(a_dialect_may_answer_past_a_batch_that_waits)
+{
+    static const struct dialect bytes = {.first_bytes = "a",
+                                         .state_size = 1,
+                                         .max_batches = 8,
+                                         .answers_in_any_order = true,
+                                         .read = read_byte,
+                                         .write = write_byte};
+    struct late_rig test;
+    static const struct dialect *const spoken[] = {&bytes, NULL};
+    late_rig_init(&test, spoken);
+    caller_send(&test.caller, text_of("a"));
+    caller_send(&test.caller, text_of("b"));
+    caller_send(&test.caller, text_of("."));
+    assert_output(&test.caller, ".");
+    finish(&test.late, 1);
+    assert_output(&test.caller, "b");
+    finish(&test.late, 0);
+    assert_output(&test.caller, "a");
+    late_rig_finish(&test);
 }
 
 int run_session_tests(void)
@@ -122,7 +201,10 @@ int run_session_tests(void)
         cmocka_unit_test(http_may_be_split_at_any_byte),
         cmocka_unit_test(lines_may_be_split_at_any_byte),
         cmocka_unit_test(the_redis_protocol_may_be_split_at_any_byte),
-        cmocka_unit_test(replies_keep_their_order_when_the_store_finishes_late_and_out_of_order),
+        cmocka_unit_test(replies_keep_their_order_when_batches_finish_out_of_order),
+        cmocka_unit_test(a_connection_has_a_bounded_number_of_batches_in_flight),
+        cmocka_unit_test(an_operation_on_a_whole_policy_sees_what_was_sent_before_it),
+        cmocka_unit_test(a_dialect_may_answer_past_a_batch_that_waits),
     };
     return cmocka_run_group_tests_name("session", tests, NULL, NULL);
 }

@@ -1,106 +1,190 @@
 /* The table, the state file and the passing of time, on clocks that the tests set. */
-#include "store/snapshot.h"
+#include "store/disk/snapshot.h"
 #include "unit.h"
 
 #include "base/buffer.h"
+#include "core/kinds/bucket.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define HOUR (3600 * RL_SECOND)
 #define START (1000000 * RL_SECOND)
 
-static const struct rl_seed seed = {{3, 4}};
+static const struct seed seed = {{3, 4}};
 
-static struct rl_table *create_table(size_t max_bytes)
+static struct table *create_table(size_t max_bytes)
 {
-    return rl_table_create(
-        &(struct rl_table_options){.seed = seed, .shard_count = 4, .max_bytes = max_bytes});
+    struct table *table = table_create(
+        &(struct table_options){.seed = seed, .shard_count = 4, .max_bytes = max_bytes});
+    if (!table)
+        abort();
+    return table;
 }
 
-static struct rl_limit limit_of(int64_t capacity, double refill)
+static struct limit limit_of(int64_t capacity, int64_t refill)
 {
-    struct rl_limit limit;
-    assert_int_equal(rl_limit_init(&limit, capacity, refill, RL_SECOND), RL_OK);
+    struct limit limit = bucket_limit(capacity, refill, 0, RL_SECOND);
+    assert_int_equal(bucket_derive_rate(&limit), RL_OK);
     return limit;
 }
 
-static struct rl_key key_of(const char *user)
+static struct key key_of(const char *user)
 {
-    static struct rl_space space;
-    rl_space_init(&space, "p", 1);
-    return rl_key_make(&seed, &space, user, strlen(user));
+    static struct policy_name policy;
+    policy_name_init(&policy, "p", 1);
+    return key_make(&seed, &policy, user, strlen(user));
 }
 
-static struct rl_time at(int64_t now_us, int64_t skew_us, int64_t stamp_us)
+static struct moment at(int64_t now_us, int64_t skew_us, int64_t stamp_us)
 {
-    return (struct rl_time){now_us, skew_us, stamp_us, 60 * RL_SECOND};
+    return (struct moment){now_us, skew_us, stamp_us, 60 * RL_SECOND};
+}
+
+static struct outcome apply(struct table *table, enum action action, const char *user,
+                            struct limit limit, int64_t tokens, struct moment moment)
+{
+    struct step step = {.key = key_of(user), .limit = &limit, .tokens = tokens};
+    struct transaction transaction = {
+        .action = action, .steps = &step, .count = 1, .moment = moment};
+    assert_int_equal(table_apply(table, &transaction), FAILURE_NONE);
+    return step.outcome;
 }
 
 /* Under a limit of 100 and 1 a second. Returns what remains. */
-static int64_t take(struct rl_table *table, const char *user, int64_t tokens, struct rl_time time)
+static int64_t take(struct table *table, const char *user, int64_t tokens, struct moment moment)
 {
-    struct rl_limit limit = limit_of(100, 1);
-    struct rl_step step = {.key = key_of(user), .limit = &limit, .tokens = tokens};
-    assert_int_equal(rl_table_apply(table, &step, 1, &time), RL_OK);
-    return step.bucket.tokens;
+    return apply(table, ACTION_CHECK, user, limit_of(100, 1), tokens, moment).state.remaining;
 }
 
-static size_t sweep(struct rl_table *table, int64_t now_us)
+static size_t sweep(struct table *table, int64_t now_us)
 {
-    return rl_table_visit(table, rl_sweep_visitor, &(struct rl_sweep){now_us, RL_FULL_GRACE});
+    return table_visit(table, visit_to_sweep, &(struct sweep){now_us, FULL_GRACE});
 }
 
 TEST(a_bucket_is_swept_a_minute_after_it_is_full_or_an_hour_more_if_stamped)
 {
-    struct rl_table *table = create_table(0);
-    take(table, "unstamped", 10, at(START, 0, RL_UNSTAMPED));
+    struct table *table = create_table(0);
+    take(table, "unstamped", 10, at(START, 0, UNSTAMPED));
     take(table, "stamped", 10, at(START, 0, 0));
     assert_int_equal(sweep(table, START + 70 * RL_SECOND - 1), 0);
     assert_int_equal(sweep(table, START + 70 * RL_SECOND), 1);
     assert_int_equal(sweep(table, START + HOUR + 70 * RL_SECOND - 1), 0);
     assert_int_equal(sweep(table, START + HOUR + 71 * RL_SECOND), 1);
-    assert_int_equal(rl_table_usage(table).bytes, 0);
-    rl_table_destroy(table);
+    assert_int_equal(table_usage(table).bytes, 0);
+    table_destroy(table);
 }
 
 TEST(a_step_of_the_wall_clock_gives_and_takes_no_tokens)
 {
     for (int64_t step_us = -HOUR; step_us <= HOUR; step_us += 2 * HOUR) {
-        struct rl_table *table = create_table(0);
-        take(table, "u", 100, at(START, 0, RL_UNSTAMPED));
-        assert_int_equal(take(table, "u", 0, at(START + RL_SECOND, step_us, RL_UNSTAMPED)), 1);
+        struct table *table = create_table(0);
+        take(table, "u", 100, at(START, 0, UNSTAMPED));
+        assert_int_equal(take(table, "u", 0, at(START + RL_SECOND, step_us, UNSTAMPED)), 1);
         int64_t later_us = START + 3 * RL_SECOND;
         assert_int_equal(take(table, "u", 0, at(later_us, step_us, later_us + step_us)), 3);
-        rl_table_destroy(table);
+        table_destroy(table);
     }
 }
 
-static struct buffer save_an_empty_bucket(struct snapshot_time time)
+/* Takes the table. */
+static struct buffer save(struct table *table, struct snapshot_time time)
 {
-    struct rl_table *table = create_table(0);
     struct buffer file = {0};
     int descriptor = memfd_create("state", 0);
-    take(table, "u", 100, at(time.now_us, time.skew_us, RL_UNSTAMPED));
     assert_true(snapshot_write(descriptor, table, time));
     lseek(descriptor, 0, SEEK_SET);
     assert_true(buffer_read_descriptor(&file, descriptor, SIZE_MAX));
     close(descriptor);
-    rl_table_destroy(table);
+    table_destroy(table);
     return file;
+}
+
+static struct buffer save_an_empty_bucket(struct snapshot_time time)
+{
+    struct table *table = create_table(0);
+    take(table, "u", 100, at(time.now_us, time.skew_us, UNSTAMPED));
+    return save(table, time);
+}
+
+/* Takes the table, and returns the one that a daemon would load from it. */
+static struct table *restart(struct table *table, int64_t now_us)
+{
+    struct snapshot_time time = {now_us, 0};
+    struct buffer file = save(table, time);
+    table = create_table(0);
+    assert_int_equal(snapshot_read(buffer_text(&file), table, &seed, time), SNAPSHOT_READ);
+    buffer_finish(&file);
+    return table;
+}
+
+/* Checks every span between two grants, and not only the whole run. */
+static void grant_within_the_largest_limit(unsigned draws)
+{
+    unsigned first_draws = draws;
+    struct limit limits[3];
+    int64_t largest = 0;
+    int64_t fastest = 0;
+    for (size_t i = 0; i < LENGTH_OF(limits); i++) {
+        int64_t refill = rand_r(&draws) % 3 ? rand_r(&draws) % 8 : 0;
+        limits[i] = limit_of(rand_r(&draws) % 4 ? rand_r(&draws) % 200 : 0, refill);
+        largest = MAX(largest, limits[i].capacity);
+        fastest = MAX(fastest, refill);
+    }
+
+    struct table *table = create_table(0);
+    int64_t now_us = START;
+    int64_t excess = 0; /* over the highest rate, in millionths of a token */
+    for (int round = 0; round < 300; round++) {
+        int64_t elapsed_us = rand_r(&draws) % 4 ? 0 : rand_r(&draws) % (10 * RL_SECOND);
+        now_us += elapsed_us;
+        excess = MAX(excess - elapsed_us * fastest, 0);
+        if (rand_r(&draws) % 4 == 0)
+            table_visit(table, visit_to_sweep, &(struct sweep){now_us, NO_GRACE});
+        if (rand_r(&draws) % 50 == 0)
+            table = restart(table, now_us);
+
+        struct limit limit = limits[(size_t)rand_r(&draws) % LENGTH_OF(limits)];
+        int64_t tokens = rand_r(&draws) % (limit.capacity + 2);
+        struct outcome outcome =
+            apply(table, ACTION_CHECK, "u", limit, tokens, at(now_us, 0, UNSTAMPED));
+        excess += outcome.allowed ? tokens * RL_SECOND : 0;
+        if (excess > largest * RL_SECOND)
+            fail_msg("seed %u, round %d: too much was granted", first_draws, round);
+        if (outcome.state.reset_after_us > bucket_kind.span_us(&limit))
+            fail_msg("seed %u, round %d: it waits longer than an empty bucket", first_draws, round);
+    }
+    table_destroy(table);
+}
+
+TEST(no_series_of_limits_sweeps_and_restarts_makes_tokens)
+{
+    for (unsigned draws = 0; draws < 300; draws++)
+        grant_within_the_largest_limit(draws);
+}
+
+TEST(a_bucket_is_kept_until_what_was_set_aside_is_paid_off)
+{
+    struct table *table = create_table(0);
+    take(table, "u", 100, at(START, 0, UNSTAMPED));
+    apply(table, ACTION_CHECK, "u", limit_of(10, 1), 1, at(START, 0, UNSTAMPED));
+    assert_int_equal(sweep(table, START + 160 * RL_SECOND - 1), 0);
+    assert_int_equal(sweep(table, START + 160 * RL_SECOND), 1);
+    table_destroy(table);
 }
 
 static int64_t tokens_after_restart(struct snapshot_time saved, int64_t restart_us)
 {
     struct buffer file = save_an_empty_bucket(saved);
-    struct rl_table *table = create_table(0);
+    struct table *table = create_table(0);
     assert_int_equal(
         snapshot_read(buffer_text(&file), table, &seed, (struct snapshot_time){restart_us, 0}),
         SNAPSHOT_READ);
-    int64_t tokens = take(table, "u", 0, at(restart_us + RL_SECOND, 0, RL_UNSTAMPED));
-    rl_table_destroy(table);
+    int64_t tokens = take(table, "u", 0, at(restart_us + RL_SECOND, 0, UNSTAMPED));
+    table_destroy(table);
     buffer_finish(&file);
     return tokens;
 }
@@ -118,7 +202,7 @@ TEST(no_changed_or_missing_byte_of_a_state_file_goes_unnoticed)
 {
     struct snapshot_time time = {START, 0};
     struct buffer file = save_an_empty_bucket(time);
-    struct rl_table *table = create_table(0);
+    struct table *table = create_table(0);
     for (size_t i = 0; i < file.length; i++) {
         assert_int_equal(snapshot_read((struct text){file.bytes, i}, table, &seed, time),
                          SNAPSHOT_DAMAGED);
@@ -126,7 +210,7 @@ TEST(no_changed_or_missing_byte_of_a_state_file_goes_unnoticed)
         assert_int_equal(snapshot_read(buffer_text(&file), table, &seed, time), SNAPSHOT_DAMAGED);
         file.bytes[i] ^= 2;
     }
-    rl_table_destroy(table);
+    table_destroy(table);
     buffer_finish(&file);
 }
 
@@ -137,40 +221,50 @@ TEST(the_table_keeps_each_key_through_growth_removal_and_compaction)
     };
     static int64_t capacities[USERS]; /* 0 for absent */
     unsigned draws = 1;
-    struct rl_table *table = create_table(0);
+    struct table *table = create_table(0);
     for (int round = 0; round < 100000; round++) {
         int user = rand_r(&draws) % USERS;
         char name[64];
         snprintf(name, sizeof(name), "%0*d", user % 50, user);
-        struct rl_key key = key_of(name);
-        struct rl_bucket bucket = {0};
-        assert_int_equal(rl_table_get(table, &key, &bucket), capacities[user] > 0);
-        assert_int_equal(bucket.limit.capacity, capacities[user]);
+        struct key key = key_of(name);
+        struct record record;
+        bool is_there = table_get(table, &key, &record);
+        assert_int_equal(is_there ? record.limit->capacity : 0, capacities[user]);
 
         bool is_shrinking = round / 20000 % 2 && rand_r(&draws) % 8;
         capacities[user] = is_shrinking ? 0 : 1 + rand_r(&draws) % 300;
-        bucket.limit = limit_of(is_shrinking ? 1 : capacities[user], 0);
-        rl_table_cache(table, &key, is_shrinking ? NULL : &bucket);
+        struct limit limit = limit_of(capacities[user], 0);
+        record_start(&record, &limit, START);
+        bucket_kind.take(&record, rand_r(&draws) % 100); /* so that its size varies */
+        if (is_shrinking)
+            table_erase(table, &key);
+        else
+            assert_true(table_put(table, &key, &record));
         if (round % 1000 == 0)
-            rl_table_visit(table, rl_sweep_visitor, &(struct rl_sweep){-1, RL_NO_GRACE});
+            table_visit(table, visit_to_sweep, &(struct sweep){-1, NO_GRACE});
     }
-    rl_table_destroy(table);
+    table_visit(table, visit_to_forget, NULL);
+    assert_int_equal(table_bytes(table), 0);
+    assert_int_equal(table_buckets_of(table, "p"), 0);
+    table_destroy(table);
 }
 
 TEST(a_cache_stays_within_its_bound)
 {
     const size_t bound = 100000;
-    struct rl_table *table = create_table(bound);
-    struct rl_bucket bucket = {.limit = limit_of(1, 1)};
+    struct table *table = create_table(bound);
+    struct limit limit = limit_of(1, 1);
+    struct record record;
+    record_start(&record, &limit, START);
     for (int user = 0; user < 20000; user++) {
         char name[16];
         snprintf(name, sizeof(name), "%d", user);
-        struct rl_key key = key_of(name);
-        rl_table_cache(table, &key, &bucket);
-        assert_true(rl_table_get(table, &key, &bucket));
-        assert_in_range(rl_table_usage(table).bytes, 1, bound + bound / 20);
+        struct key key = key_of(name);
+        table_put_evicting(table, &key, &record);
+        assert_true(table_get(table, &key, &record));
+        assert_in_range(table_usage(table).bytes, 1, bound + bound / 20);
     }
-    rl_table_destroy(table);
+    table_destroy(table);
 }
 
 int run_storage_tests(void)
@@ -181,6 +275,8 @@ int run_storage_tests(void)
         cmocka_unit_test(only_time_spent_down_refills_over_a_restart),
         cmocka_unit_test(no_changed_or_missing_byte_of_a_state_file_goes_unnoticed),
         cmocka_unit_test(the_table_keeps_each_key_through_growth_removal_and_compaction),
+        cmocka_unit_test(no_series_of_limits_sweeps_and_restarts_makes_tokens),
+        cmocka_unit_test(a_bucket_is_kept_until_what_was_set_aside_is_paid_off),
         cmocka_unit_test(a_cache_stays_within_its_bound),
     };
     return cmocka_run_group_tests_name("storage", tests, NULL, NULL);

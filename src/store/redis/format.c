@@ -7,7 +7,7 @@
 #define CRC16_POLYNOMIAL 0x1021
 
 /* The braces put all of one user's buckets in one Cluster slot. */
-void redis_key_put(struct buffer *out, const char *prefix, const struct rl_key *key)
+void redis_key_put(struct buffer *out, const char *prefix, const struct key *key)
 {
     static const char hex[] = "0123456789ABCDEF";
     buffer_put(out, prefix);
@@ -20,10 +20,10 @@ void redis_key_put(struct buffer *out, const char *prefix, const struct rl_key *
             buffer_append(out, &byte, 1);
     }
     buffer_put(out, "}:");
-    buffer_append(out, key->space->name, key->space->length);
+    buffer_append(out, key->policy->text, key->policy->length);
 }
 
-void redis_key_put_pattern(struct buffer *out, const char *prefix, const struct rl_space *space)
+void redis_key_put_pattern(struct buffer *out, const char *prefix, const char *account)
 {
     for (; *prefix; prefix++) {
         if (strchr("*?[]\\", *prefix))
@@ -31,7 +31,10 @@ void redis_key_put_pattern(struct buffer *out, const char *prefix, const struct 
         buffer_append(out, prefix, 1);
     }
     buffer_put(out, "{*}:");
-    buffer_put(out, space ? space->name : "*");
+    if (!account)
+        buffer_put(out, "*");
+    else
+        buffer_put(out, strcmp(account, OWN_LIMITS) == 0 ? "*/*/*" : account);
 }
 
 uint16_t redis_key_slot(struct text key)
@@ -52,20 +55,23 @@ static bool is_marked(const struct redis_value *value)
     return value->length > MARK_BYTES && value->bytes[value->length - 1] == MARK_END;
 }
 
-enum value_kind redis_value_read(const struct redis_value *value, struct rl_bucket *bucket)
+enum value_kind redis_value_read(const struct redis_value *value, struct record *record,
+                                 const struct limit *likely)
 {
-    if (value->length == 0)
+    if (value->length == 0) {
+        record_init_absent(record);
         return VALUE_ABSENT;
+    }
     struct text text = redis_value_text(value);
     text.length -= is_marked(value) ? MARK_BYTES : 0;
-    return codec_decode(&text, bucket) && text.length == WRITER_BYTES ? VALUE_BUCKET
-                                                                      : VALUE_FOREIGN;
+    return codec_decode(&text, record, likely) && text.length == WRITER_BYTES ? VALUE_BUCKET
+                                                                              : VALUE_FOREIGN;
 }
 
-void redis_value_write(struct redis_value *value, const struct rl_bucket *bucket, uint32_t writer)
+void redis_value_write(struct redis_value *value, const struct record *record, uint32_t writer)
 {
-    value->length = bucket ? (uint8_t)codec_encode(bucket, value->bytes) : 0;
-    for (int i = 0; bucket && i < WRITER_BYTES; i++)
+    value->length = record ? codec_encode(record, value->bytes) : 0;
+    for (int i = 0; record && i < WRITER_BYTES; i++)
         value->bytes[value->length++] = (char)(writer >> (7 * i) & 0x7F);
 }
 

@@ -9,15 +9,15 @@
 #define WRITER_BYTES 4
 #define MARK_BYTES 2
 
-void redis_key_put(struct buffer *out, const char *prefix, const struct rl_key *key);
-/* For SCAN: all the keys of one space or, if that is NULL, of every space. */
-void redis_key_put_pattern(struct buffer *out, const char *prefix, const struct rl_space *space);
+void redis_key_put(struct buffer *out, const char *prefix, const struct key *key);
+/* For SCAN: all the keys of one policy or, if that is NULL, of them all. */
+void redis_key_put_pattern(struct buffer *out, const char *prefix, const char *account);
 uint16_t redis_key_slot(struct text key);
 
 /* Empty stands for no key. */
 struct redis_value {
-    uint8_t length;
-    char bytes[CODEC_MAX_BYTES];
+    size_t length;
+    char bytes[CODEC_MAX_BYTES + WRITER_BYTES + MARK_BYTES];
 };
 
 enum value_kind {
@@ -26,11 +26,12 @@ enum value_kind {
     VALUE_FOREIGN,
 };
 
-/* `bucket` must be zero or an earlier bucket. */
-enum value_kind redis_value_read(const struct redis_value *value, struct rl_bucket *bucket);
-/* A NULL bucket is an absent one. The writer's name behind it keeps a daemon from taking another's
+/* `likely` is as for codec_decode. */
+enum value_kind redis_value_read(const struct redis_value *value, struct record *record,
+                                 const struct limit *likely);
+/* A NULL record is an absent one. The writer's name behind it keeps a daemon from taking another's
  * equal bucket for the one that it wrote itself. */
-void redis_value_write(struct redis_value *value, const struct rl_bucket *bucket, uint32_t writer);
+void redis_value_write(struct redis_value *value, const struct record *record, uint32_t writer);
 
 /* A mark behind a value asks the other daemons to leave it alone for a moment. */
 void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us);

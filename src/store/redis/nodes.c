@@ -34,38 +34,37 @@ static struct link *link_named_by(struct nodes *nodes, const struct link *teller
     return link_to(nodes, host.length > 0 ? host : text_of(teller->address.host), port);
 }
 
-static struct route route_over(struct link *link)
+static struct way way_over(struct link *link)
 {
     if (!link)
-        return (struct route){.fault = FAULT_NO_MEMORY};
+        return (struct way){.fault = FAULT_NO_MEMORY};
     const char *trouble = link_trouble(link, context_now_us(link->context));
     if (!trouble)
-        return (struct route){.link = link};
-    return (struct route){.fault = link->state == LINK_UP || link->has_failed ? trouble : NULL};
+        return (struct way){.link = link};
+    return (struct way){.fault = link->state == LINK_UP || link->has_failed ? trouble : NULL};
 }
 
-struct route nodes_route(struct nodes *nodes, uint16_t slot)
+struct way nodes_way(struct nodes *nodes, uint16_t slot)
 {
     if (nodes->owners[slot])
-        return route_over(nodes->owners[slot]);
+        return way_over(nodes->owners[slot]);
     for (const struct link *link = nodes->links; link; link = link->next) {
         if (link->state == LINK_UP && !link->is_cluster && nodes->links->next)
-            return (struct route){.fault = FAULT_NOT_A_CLUSTER};
+            return (struct way){.fault = FAULT_NOT_A_CLUSTER};
         if (!link->has_failed)
-            return (struct route){0};
+            return (struct way){0};
     }
-    return (struct route){.fault = FAULT_UNREACHABLE};
+    return (struct way){.fault = FAULT_UNREACHABLE};
 }
 
-struct route nodes_route_patiently(struct nodes *nodes, uint16_t slot)
+struct way nodes_way_patiently(struct nodes *nodes, uint16_t slot)
 {
     struct link *owner = nodes->owners[slot];
-    return owner && owner->state == LINK_UP ? (struct route){.link = owner}
-                                            : nodes_route(nodes, slot);
+    return owner && owner->state == LINK_UP ? (struct way){.link = owner} : nodes_way(nodes, slot);
 }
 
-struct route nodes_redirect(struct nodes *nodes, const struct link *from, struct text target,
-                            bool lasting)
+struct way nodes_redirect(struct nodes *nodes, const struct link *from, struct text target,
+                          bool lasting)
 {
     struct text whole = target;
     int64_t slot;
@@ -75,14 +74,14 @@ struct route nodes_redirect(struct nodes *nodes, const struct link *from, struct
     if (!has_slot || !colon ||
         !decimal_parse_integer(text_between(colon + 1, target.bytes + target.length), 1, UINT16_MAX,
                                &port))
-        return (struct route){.fault = nodes_note_refusal(nodes, from, whole)};
+        return (struct way){.fault = nodes_note_refusal(nodes, from, whole)};
 
     struct link *link = link_named_by(nodes, from, text_between(target.bytes, colon), port);
     if (lasting) {
         nodes->owners[slot] = link;
         nodes->map_is_stale = true;
     }
-    return route_over(link);
+    return way_over(link);
 }
 
 const char *nodes_note_refusal(struct nodes *nodes, const struct link *link, struct text error)
@@ -101,10 +100,10 @@ static const char *find_trouble(struct nodes *nodes)
     for (size_t slot = 0; slot < MAX(nodes->slot_count, 1); slot++) {
         if (slot > 0 && nodes->owners[slot] == nodes->owners[slot - 1])
             continue;
-        struct route route = nodes_route(nodes, (uint16_t)slot);
-        if (route.fault)
-            return route.fault;
-        if (!route.link)
+        struct way way = nodes_way(nodes, (uint16_t)slot);
+        if (way.fault)
+            return way.fault;
+        if (!way.link)
             return nodes->slot_count && !nodes->owners[slot] ? FAULT_NO_OWNER : FAULT_UNREACHABLE;
     }
     bool refuses = context_now_us(nodes->context) - nodes->refused_us < REFUSAL_COUNTS_US;

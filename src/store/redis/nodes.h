@@ -24,7 +24,7 @@ struct nodes {
 };
 
 /* Takes it zeroed, and starts connecting. Finish it even on failure, once the resolvers have ended:
- * what is in flight is then answered, and every route has a fault. */
+ * what is in flight is then answered, and every way has a fault. */
 bool nodes_init(struct nodes *nodes, struct redis_context *context);
 void nodes_finish(struct nodes *nodes);
 
@@ -35,16 +35,16 @@ static inline bool nodes_are_cluster(const struct nodes *nodes)
 
 /* A link that can take a command now. Without one, `fault` says why, or is NULL if one is being
  * made and trying again shortly is worth it. */
-struct route {
+struct way {
     struct link *link;
     const char *fault;
 };
-struct route nodes_route(struct nodes *nodes, uint16_t slot);
+struct way nodes_way(struct nodes *nodes, uint16_t slot);
 /* For work without a deadline, to which a slow link will do. */
-struct route nodes_route_patiently(struct nodes *nodes, uint16_t slot);
-/* The route for the "SLOT HOST:PORT" of a redirect, which is kept if `lasting`. */
-struct route nodes_redirect(struct nodes *nodes, const struct link *from, struct text target,
-                            bool lasting);
+struct way nodes_way_patiently(struct nodes *nodes, uint16_t slot);
+/* The way for the "SLOT HOST:PORT" of a redirect, which is kept if `lasting`. */
+struct way nodes_redirect(struct nodes *nodes, const struct link *from, struct text target,
+                          bool lasting);
 
 /* Logs an error that a server gave instead of doing as asked, and returns it as a fault. */
 const char *nodes_note_refusal(struct nodes *nodes, const struct link *link, struct text error);

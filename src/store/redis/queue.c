@@ -9,24 +9,24 @@
 
 static struct redis_context *context_of(const struct queue *queue)
 {
-    return queue->claims.context;
+    return queue->guesses.context;
 }
 
-/* Tickets. */
+/* Submissions. */
 
-static void answer(struct queue *queue, struct ticket *ticket)
+static void answer(struct queue *queue, struct pending *pending)
 {
-    wake(
-        ticket->submission->job.waker); // NOLINT(*NullDereference): only unanswered ones are listed
-    ticket->submission = NULL;
-    TAILQ_REMOVE(&queue->tickets, ticket, link);
+    wake(pending->submission->job
+             .waker); // NOLINT(*NullDereference): only unanswered ones are listed
+    pending->submission = NULL;
+    TAILQ_REMOVE(&queue->awaited, pending, link);
 }
 
 /* Their requests have had the fault for this since they came. */
-static void expire_tickets(struct queue *queue, int64_t now_us)
+static void expire_awaited(struct queue *queue, int64_t now_us)
 {
-    struct ticket *oldest;
-    while ((oldest = TAILQ_FIRST(&queue->tickets)) && oldest->deadline_us <= now_us) {
+    struct pending *oldest;
+    while ((oldest = TAILQ_FIRST(&queue->awaited)) && oldest->deadline_us <= now_us) {
         count_many(context_of(queue)->options.counters, COUNT_STORE_TIMEOUTS, oldest->open_entries);
         answer(queue, oldest);
     }
@@ -38,17 +38,17 @@ static void expire_tickets(struct queue *queue, int64_t now_us)
 
 static void retire(struct queue *queue, struct entry *entry)
 {
-    struct ticket *ticket = entry->ticket;
+    struct pending *pending = entry->pending;
     if (entry_is_awaited(entry))
         entry->request->fault = entry->fault;
-    for (size_t i = 0; i < entry->claim_count; i++)
-        claims_release(&queue->claims, entry->claims[i]);
-    if (--ticket->open_entries > 0)
+    for (size_t i = 0; i < entry->guess_count; i++)
+        guesses_release(&queue->guesses, entry->guesses[i]);
+    if (--pending->open_entries > 0)
         return;
-    if (ticket->submission)
-        answer(queue, ticket);
-    queue->step_count -= ticket->step_count;
-    free(ticket);
+    if (pending->submission)
+        answer(queue, pending);
+    queue->step_count -= pending->step_count;
+    free(pending);
 }
 
 static void retire_all(struct queue *queue, struct entries *entries)
@@ -64,7 +64,7 @@ static size_t give_fault(struct store_submission *submission, const char *fault)
     size_t step_count = 0;
     for (struct store_request *request = submission->requests; request; request = request->next) {
         request->fault = fault;
-        step_count += request->count;
+        step_count += request->transaction.count;
     }
     return step_count;
 }
@@ -83,10 +83,11 @@ bool queue_reserve(struct queue *queue, struct store_submission *submission)
 static void enter(struct queue *queue, struct entry *entry)
 {
     const struct store_request *request = entry->request;
-    for (; entry->claim_count < request->count; entry->claim_count++) {
-        entry->claims[entry->claim_count] = claims_hold(
-            &queue->claims, &request->steps[entry->claim_count].key, request->time.now_us);
-        if (!entry->claims[entry->claim_count]) {
+    for (; entry->guess_count < request->transaction.count; entry->guess_count++) {
+        entry->guesses[entry->guess_count] =
+            guesses_hold(&queue->guesses, &request->transaction.steps[entry->guess_count].key,
+                         request->transaction.moment.now_us);
+        if (!entry->guesses[entry->guess_count]) {
             entry->fault = FAULT_NO_MEMORY;
             STAILQ_INSERT_TAIL(&queue->round.retired, entry, link);
             return;
@@ -97,156 +98,157 @@ static void enter(struct queue *queue, struct entry *entry)
 
 void queue_admit(struct queue *queue, struct store_submission *submission)
 {
-    struct ticket made = {
+    struct pending made = {
         .submission = submission,
-        .deadline_us = submission->requests->time.now_us + context_of(queue)->redis.timeout_us,
+        .deadline_us =
+            submission->requests->transaction.moment.now_us + context_of(queue)->redis.timeout_us,
     };
     for (struct store_request *request = submission->requests; request; request = request->next) {
         made.open_entries++;
-        made.step_count += request->count;
+        made.step_count += request->transaction.count;
     }
-    /* Its entries lie behind it, and their claims behind those. */
-    struct ticket *ticket = malloc(sizeof(made) + made.open_entries * sizeof(struct entry) +
-                                   made.step_count * sizeof(struct claim *));
-    if (!ticket) {
+    /* Its entries lie behind it, and their guesses behind those. */
+    struct pending *pending = malloc(sizeof(made) + made.open_entries * sizeof(struct entry) +
+                                     made.step_count * sizeof(struct guess *));
+    if (!pending) {
         queue->step_count -= give_fault(submission, FAULT_NO_MEMORY);
         wake(submission->job.waker);
         return;
     }
-    *ticket = made;
-    TAILQ_INSERT_TAIL(&queue->tickets, ticket, link);
+    *pending = made;
+    TAILQ_INSERT_TAIL(&queue->awaited, pending, link);
 
-    struct entry *entry = (struct entry *)(ticket + 1);
-    struct claim **claims = (struct claim **)(entry + made.open_entries);
+    struct entry *entry = (struct entry *)(pending + 1);
+    struct guess **guesses = (struct guess **)(entry + made.open_entries);
     for (struct store_request *request = submission->requests; request; request = request->next) {
-        *entry = (struct entry){.ticket = ticket, .request = request, .claims = claims};
+        *entry = (struct entry){.pending = pending, .request = request, .guesses = guesses};
         enter(queue, entry++);
-        claims += request->count;
+        guesses += request->transaction.count;
     }
     event_active(queue->dispatch, 0, 0);
 }
 
-/* Groups. */
+/* Cohorts. */
 
-static void destroy_group(struct group *group)
+static void destroy_cohort(struct cohort *cohort)
 {
-    event_del(&group->answered);
-    group_disband(group, &group->queue->claims);
-    LIST_REMOVE(group, link);
-    free(group);
+    event_del(&cohort->answered);
+    cohort_disband(cohort, &cohort->queue->guesses);
+    LIST_REMOVE(cohort, link);
+    free(cohort);
 }
 
 /* Also ends a pause. */
 static void on_answered(evutil_socket_t unused, short events, void *argument)
 {
     (void)unused, (void)events;
-    struct group *group = argument;
-    struct queue *queue = group->queue;
+    struct cohort *cohort = argument;
+    struct queue *queue = cohort->queue;
     int64_t pause_us = 0;
-    if (!group->is_pausing)
-        group->verdict = group_judge(group, &queue->round, &pause_us);
+    if (!cohort->is_pausing)
+        cohort->verdict = cohort_judge(cohort, &queue->round, &pause_us);
     struct timeval pause = timeval_of(pause_us);
-    group->is_pausing = pause_us > 0 && evtimer_add(&group->answered, &pause) == 0;
-    if (group->is_pausing)
+    cohort->is_pausing = pause_us > 0 && evtimer_add(&cohort->answered, &pause) == 0;
+    if (cohort->is_pausing)
         return;
 
-    if (group->verdict == GROUP_NEXT_ROUND) {
-        LIST_REMOVE(group, link);
-        LIST_INSERT_HEAD(&queue->due, group, link);
+    if (cohort->verdict == COHORT_NEXT_ROUND) {
+        LIST_REMOVE(cohort, link);
+        LIST_INSERT_HEAD(&queue->due, cohort, link);
     } else {
         /* They came before all that waits for the same buckets. */
-        STAILQ_CONCAT(&group->entries, &queue->waiting);
-        STAILQ_CONCAT(&queue->waiting, &group->entries);
-        destroy_group(group);
+        STAILQ_CONCAT(&cohort->entries, &queue->waiting);
+        STAILQ_CONCAT(&queue->waiting, &cohort->entries);
+        destroy_cohort(cohort);
     }
     event_active(queue->dispatch, 0, 0);
 }
 
-static struct group *create_group(struct queue *queue)
+static struct cohort *create_cohort(struct queue *queue)
 {
-    struct group *group = malloc(sizeof(*group));
-    if (!group)
+    struct cohort *cohort = malloc(sizeof(*cohort));
+    if (!cohort)
         return NULL;
-    *group = (struct group){
-        .entries = STAILQ_HEAD_INITIALIZER(group->entries),
-        .claims = STAILQ_HEAD_INITIALIZER(group->claims),
+    *cohort = (struct cohort){
+        .entries = STAILQ_HEAD_INITIALIZER(cohort->entries),
+        .guesses = STAILQ_HEAD_INITIALIZER(cohort->guesses),
         .queue = queue,
     };
-    evtimer_assign(&group->answered, context_of(queue)->loop.base, on_answered, group);
-    LIST_INSERT_HEAD(&queue->due, group, link);
-    return group;
+    evtimer_assign(&cohort->answered, context_of(queue)->loop.base, on_answered, cohort);
+    LIST_INSERT_HEAD(&queue->due, cohort, link);
+    return cohort;
 }
 
 /* At most, since it may name one bucket twice. */
-static size_t size_of_group_with(const struct entry *entry)
+static size_t size_of_cohort_with(const struct entry *entry)
 {
     size_t size = 0;
-    for (size_t i = 0; i < entry->claim_count; i++) {
-        const struct group *group = entry->claims[i]->group;
+    for (size_t i = 0; i < entry->guess_count; i++) {
+        const struct cohort *cohort = entry->guesses[i]->cohort;
         size_t first = 0;
-        while (entry->claims[first]->group != group)
+        while (entry->guesses[first]->cohort != cohort)
             first++;
-        size += !group ? 1 : first == i ? group->claim_count : 0;
+        size += !cohort ? 1 : first == i ? cohort->guess_count : 0;
     }
     return size;
 }
 
 static bool must_wait(const struct queue *queue, const struct entry *entry)
 {
-    for (size_t i = 0; i < entry->claim_count; i++) {
-        const struct claim *claim = entry->claims[i];
-        if (claim->blocked_in_pass == queue->pass || (claim->group && claim->group->has_started))
+    for (size_t i = 0; i < entry->guess_count; i++) {
+        const struct guess *guess = entry->guesses[i];
+        if (guess->blocked_in_pass == queue->pass || (guess->cohort && guess->cohort->has_started))
             return true;
     }
-    return size_of_group_with(entry) > MAX_SWAP_ITEMS;
+    return size_of_cohort_with(entry) > MAX_COMMIT_ITEMS;
 }
 
 /* Known in advance, so that it takes from none of its buckets and holds nobody up. */
 static const char *foreseeable_fault(const struct queue *queue, const struct entry *entry)
 {
     const char *fault = entry_is_awaited(entry) ? NULL : FAULT_SILENT;
-    for (size_t i = 0; i < entry->claim_count && !fault; i++)
-        fault = nodes_route(queue->nodes, claim_slot(entry->claims[i], queue->nodes)).fault;
+    for (size_t i = 0; i < entry->guess_count && !fault; i++)
+        fault = nodes_way(queue->nodes, guess_slot(entry->guesses[i], queue->nodes)).fault;
     return fault;
 }
 
-/* Unites the groups that the entry's buckets are in. */
-static struct group *group_for(struct queue *queue, const struct entry *entry)
+/* Unites the cohorts that the entry's buckets are in. */
+static struct cohort *cohort_for(struct queue *queue, const struct entry *entry)
 {
-    struct group *united = NULL;
-    for (size_t i = 0; i < entry->claim_count; i++) {
-        struct group *group = entry->claims[i]->group;
-        if (united && group && group != united) {
-            struct group *smaller = group->claim_count < united->claim_count ? group : united;
-            united = smaller == group ? united : group;
-            group_absorb(united, smaller);
-            destroy_group(smaller);
-        } else if (group) {
-            united = group;
+    struct cohort *united = NULL;
+    for (size_t i = 0; i < entry->guess_count; i++) {
+        struct cohort *cohort = entry->guesses[i]->cohort;
+        if (united && cohort && cohort != united) {
+            struct cohort *smaller = cohort->guess_count < united->guess_count ? cohort : united;
+            united = smaller == cohort ? united : cohort;
+            cohort_absorb(united, smaller);
+            destroy_cohort(smaller);
+        } else if (cohort) {
+            united = cohort;
         }
     }
-    return united ? united : create_group(queue);
+    return united ? united : create_cohort(queue);
 }
 
 static void place(struct queue *queue, struct entry *entry)
 {
     entry->fault = foreseeable_fault(queue, entry);
     if (!entry->fault && must_wait(queue, entry)) {
-        for (size_t i = 0; i < entry->claim_count; i++)
-            entry->claims[i]->blocked_in_pass = queue->pass;
+        for (size_t i = 0; i < entry->guess_count; i++)
+            entry->guesses[i]->blocked_in_pass = queue->pass;
         STAILQ_INSERT_TAIL(&queue->waiting, entry, link);
         return;
     }
-    struct group *group = entry->fault ? NULL : group_for(queue, entry);
-    if (group) {
-        group_add(group, entry);
+    struct cohort *cohort = entry->fault ? NULL : cohort_for(queue, entry);
+    if (cohort) {
+        cohort_add(cohort, entry);
         return;
     }
     entry->fault = entry->fault ? entry->fault : FAULT_NO_MEMORY;
     STAILQ_INSERT_TAIL(&queue->round.retired, entry, link);
 }
 
-static void form_groups(struct queue *queue)
+static void form_cohorts(struct queue *queue)
 {
     struct entries entries = STAILQ_HEAD_INITIALIZER(entries);
     STAILQ_CONCAT(&entries, &queue->waiting);
@@ -265,28 +267,30 @@ static void dispatch(evutil_socket_t unused, short events, void *argument)
     struct round *round = &queue->round;
     round->now_us = context_now_us(context_of(queue));
     /* First, so that a reply past its deadline grants nothing. */
-    expire_tickets(queue, round->now_us);
+    expire_awaited(queue, round->now_us);
 
-    form_groups(queue);
-    for (struct group *group; (group = LIST_FIRST(&queue->due));) {
-        LIST_REMOVE(group, link); // NOLINT(*unix.Malloc): it cannot follow a removal from a LIST
-        LIST_INSERT_HEAD(&queue->running, group, link);
-        group->has_started = true;
-        group_start_round(group, queue->nodes, round);
+    form_cohorts(queue);
+    for (struct cohort *cohort; (cohort = LIST_FIRST(&queue->due));) {
+        LIST_REMOVE(cohort, link); // NOLINT(*unix.Malloc): it cannot follow a removal from a LIST
+        LIST_INSERT_HEAD(&queue->running, cohort, link);
+        cohort->has_started = true;
+        cohort_start_round(cohort, queue->nodes, round);
     }
-    swaps_send(queue->nodes, round->swaps);
-    round->swaps = NULL;
+    commits_send(queue->nodes, round->commits);
+    round->commits = NULL;
     retire_all(queue, &round->retired);
 }
 
-bool queue_init(struct queue *queue, struct nodes *nodes, struct rl_table *guesses)
+bool queue_init(struct queue *queue, struct nodes *nodes, struct table *cache)
 {
     struct event_base *base = nodes->context->loop.base;
     queue->nodes = nodes;
     queue->round.timeout_us = nodes->context->redis.timeout_us;
-    queue->claims.context = nodes->context;
-    queue->claims.guesses = guesses;
-    TAILQ_INIT(&queue->tickets);
+    queue->round.writer = nodes->context->writer;
+    queue->round.likely_limit = &queue->guesses.last_limit;
+    queue->guesses.context = nodes->context;
+    queue->guesses.cache = cache;
+    TAILQ_INIT(&queue->awaited);
     STAILQ_INIT(&queue->waiting);
     STAILQ_INIT(&queue->round.retired);
     queue->dispatch = event_new(base, -1, 0, dispatch, queue);
@@ -294,12 +298,12 @@ bool queue_init(struct queue *queue, struct nodes *nodes, struct rl_table *guess
     return queue->dispatch && queue->deadline;
 }
 
-static void drop_groups(struct queue *queue, struct group *group)
+static void drop_cohorts(struct queue *queue, struct cohort *cohort)
 {
-    for (struct group *next; group; group = next) {
-        next = LIST_NEXT(group, link);
-        retire_all(queue, &group->entries);
-        destroy_group(group);
+    for (struct cohort *next; cohort; cohort = next) {
+        next = LIST_NEXT(cohort, link);
+        retire_all(queue, &cohort->entries);
+        destroy_cohort(cohort);
     }
 }
 
@@ -307,11 +311,11 @@ void queue_finish(struct queue *queue)
 {
     if (!queue->nodes)
         return;
-    drop_groups(queue, LIST_FIRST(&queue->running));
-    drop_groups(queue, LIST_FIRST(&queue->due));
+    drop_cohorts(queue, LIST_FIRST(&queue->running));
+    drop_cohorts(queue, LIST_FIRST(&queue->due));
     retire_all(queue, &queue->waiting);
     retire_all(queue, &queue->round.retired);
-    buffer_finish(&queue->claims.name);
+    buffer_finish(&queue->guesses.name);
     if (queue->dispatch)
         event_free(queue->dispatch);
     if (queue->deadline)

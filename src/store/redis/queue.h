@@ -1,17 +1,17 @@
 /* The requests that wait for Redis. Those on one bucket take effect in the order they came. */
 #pragma once
 
-#include "store/redis/group.h"
+#include "store/redis/cohort.h"
 
 struct queue {
     struct nodes *nodes;
-    struct claims claims;
+    struct guesses guesses;
     _Atomic size_t step_count; /* of all that was accepted and is not done with */
 
-    TAILQ_HEAD(, ticket) tickets; /* the unanswered ones, oldest first */
-    struct entries waiting;       /* in no group yet */
-    LIST_HEAD(, group) due;       /* for a round */
-    LIST_HEAD(, group) running;
+    TAILQ_HEAD(, pending) awaited; /* the unanswered ones, oldest first */
+    struct entries waiting;        /* in no cohort yet */
+    LIST_HEAD(, cohort) due;       /* for a round */
+    LIST_HEAD(, cohort) running;
     struct round round;
     uint64_t pass;
     struct event *dispatch;
@@ -19,7 +19,7 @@ struct queue {
 };
 
 /* Takes it zeroed. Finish it even on failure, after the nodes. */
-bool queue_init(struct queue *queue, struct nodes *nodes, struct rl_table *guesses);
+bool queue_init(struct queue *queue, struct nodes *nodes, struct table *cache);
 void queue_finish(struct queue *queue);
 
 /* From any thread. Returns false if there is no room, and has then given each request its fault. */

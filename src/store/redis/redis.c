@@ -13,7 +13,7 @@
 struct redis_store {
     struct store store;
     struct redis_context context;
-    struct swept_table guesses;
+    struct swept_table cache;
     struct nodes nodes;
     struct queue queue;
     struct task stop_task;
@@ -72,7 +72,7 @@ static const char *trouble(struct store *store)
 /* Guesses at their bound are no trouble, so it is not reported as one to watch. */
 static struct store_report report(struct store *store)
 {
-    return (struct store_report){.usage = rl_table_usage(redis_of(store)->guesses.table)};
+    return (struct store_report){.usage = table_usage(redis_of(store)->cache.table)};
 }
 
 static void stop(struct task *task)
@@ -91,7 +91,7 @@ static bool destroy(struct store *store)
     nodes_finish(&redis->nodes);
     queue_finish(&redis->queue);
     loop_finish(loop);
-    swept_table_finish(&redis->guesses);
+    swept_table_finish(&redis->cache);
     free(redis);
     return true;
 }
@@ -101,9 +101,9 @@ static bool start(struct redis_store *redis)
     struct redis_context *context = &redis->context;
     context->resolvers = pool_create(
         &(struct pool_options){"resolver", .threads = RESOLVERS, .max_waiting = MAX_WAITING_NAMES});
-    return context->resolvers && swept_table_init(&redis->guesses, &context->options) &&
+    return context->resolvers && swept_table_init(&redis->cache, &context->options) &&
            loop_init(&context->loop, TIMERS_PRECISE) && nodes_init(&redis->nodes, context) &&
-           queue_init(&redis->queue, &redis->nodes, redis->guesses.table) &&
+           queue_init(&redis->queue, &redis->nodes, redis->cache.table) &&
            loop_start_thread(&context->loop, "redis");
 }
 
@@ -112,7 +112,7 @@ struct store *redis_store_create(const struct redis_options *redis_options,
 {
     struct redis_store *redis = calloc(1, sizeof(*redis));
     if (redis) {
-        redis->store = (struct store){false, submit, start_scan, persist, trouble, report, destroy};
+        redis->store = (struct store){NULL, submit, start_scan, persist, trouble, report, destroy};
         redis->context.redis = *redis_options;
         redis->context.options = *options;
         redis->context.writer = randombytes_random();

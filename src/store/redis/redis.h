@@ -2,8 +2,8 @@
  *
  * It has one thread. A request goes down this list, and its answer comes back up.
  *   queue   holds it to its deadline, and joins it to the others that wait on the same buckets
- *   group   applies the rule to a guess at those buckets, again until Redis confirms the guess
- *   swap    sends the compare-and-set script, and follows redirects
+ *   cohort   applies the rule to a guess at those buckets, again until Redis confirms the guess
+ *   commit    sends the compare-and-set script, and follows redirects
  *   nodes   knows which server has which slot
  *   link    is one connection */
 #pragma once

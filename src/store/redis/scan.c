@@ -1,7 +1,7 @@
 #include "store/redis/scan.h"
 
 #include "base/arena.h"
-#include "store/redis/swap.h"
+#include "store/redis/commit.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -10,10 +10,10 @@
 #define MAX_SCANS 64
 #define MAX_ROUNDS 1000 /* on one page */
 
-/* A key's value is read by a swap that guesses there is none. */
+/* A key's value is read by a commit that guesses there is none. */
 struct candidate {
-    struct swap swap;
-    struct swap_item item;
+    struct commit commit;
+    struct commit_item item;
     bool is_doomed;
 };
 
@@ -30,32 +30,32 @@ struct scan {
     struct link_call call;
 
     struct arena page;
-    struct swap *open; /* what the page's next round sends */
+    struct commit *open; /* what the page's next round sends */
     size_t unanswered;
     unsigned rounds;
     int64_t pause_us;
 };
 
-static void on_swapped(struct swap *swap)
+static void on_committed(struct commit *commit)
 {
-    struct candidate *candidate = CONTAINER_OF(swap, struct candidate, swap);
-    struct scan *scan = swap->owner;
+    struct candidate *candidate = CONTAINER_OF(commit, struct candidate, commit);
+    struct scan *scan = commit->owner;
     struct store_scan *job = scan->job;
-    struct rl_bucket bucket = {0};
-    bool is_open = swap->outcome == SWAP_PUT_OFF;
-    if (swap->outcome == SWAP_CONFLICTED)
-        is_open = redis_value_read(&candidate->item.held, &bucket) == VALUE_BUCKET &&
-                  job->visitor(job->context, NULL, &bucket);
-    else if (swap->outcome == SWAP_FAILED)
-        job->job.fault = swap->fault;
-    else if (swap->outcome == SWAP_APPLIED)
+    struct record record;
+    bool is_open = commit->outcome == COMMIT_PUT_OFF;
+    if (commit->outcome == COMMIT_CONFLICTED)
+        is_open = redis_value_read(&candidate->item.held, &record, NULL) == VALUE_BUCKET &&
+                  job->visitor(job->context, NULL, &record);
+    else if (commit->outcome == COMMIT_FAILED)
+        job->job.fault = commit->fault;
+    else if (commit->outcome == COMMIT_APPLIED)
         job->forgotten += candidate->is_doomed;
 
-    candidate->is_doomed |= is_open && swap->outcome == SWAP_CONFLICTED;
+    candidate->is_doomed |= is_open && commit->outcome == COMMIT_CONFLICTED;
     if (is_open) {
-        swap->next_swap = scan->open;
-        scan->open = swap;
-        scan->pause_us = MAX(scan->pause_us, swap->pause_us);
+        commit->next_commit = scan->open;
+        scan->open = commit;
+        scan->pause_us = MAX(scan->pause_us, commit->pause_us);
     }
     struct timeval pause = timeval_of(scan->pause_us);
     if (--scan->unanswered == 0)
@@ -70,11 +70,11 @@ static bool add_candidate(struct scan *scan, struct text key)
         return false;
     uint16_t slot = nodes_are_cluster(scan->nodes) ? redis_key_slot(key) : 0;
     *candidate = (struct candidate){
-        .swap = {scan->open, &candidate->item, 1, slot, .is_patient = true, .owner = scan,
-                 .done = on_swapped},
+        .commit = {scan->open, &candidate->item, 1, slot, .is_patient = true, .owner = scan,
+                   .done = on_committed},
         .item.key = key,
     };
-    scan->open = &candidate->swap;
+    scan->open = &candidate->commit;
     return true;
 }
 
@@ -109,18 +109,18 @@ static void on_page(struct link_call *call, const redisReply *reply)
 
 static bool ask_for_page(struct scan *scan)
 {
-    struct route route = nodes_route_patiently(scan->nodes, scan->slot);
-    if (!route.link) {
-        scan->job->job.fault = route.fault ? route.fault : FAULT_UNREACHABLE;
+    struct way way = nodes_way_patiently(scan->nodes, scan->slot);
+    if (!way.link) {
+        scan->job->job.fault = way.fault ? way.fault : FAULT_UNREACHABLE;
         return false;
     }
     /* A cursor means nothing to another server. */
-    const char *cursor = route.link == scan->primary ? scan->cursor : "0";
-    scan->primary = route.link;
+    const char *cursor = way.link == scan->primary ? scan->cursor : "0";
+    scan->primary = way.link;
     scan->rounds = 0;
     arena_reset(&scan->page);
     link_send(
-        route.link, &scan->call,
+        way.link, &scan->call,
         (const char *[]){"SCAN", cursor, "MATCH", scan->pattern.bytes, "COUNT", PAGE_KEYS, NULL});
     return true;
 }
@@ -131,12 +131,12 @@ static bool start_round(struct scan *scan)
         scan->job->job.fault = FAULT_SILENT;
         return false;
     }
-    struct swap *swaps = scan->open;
+    struct commit *commits = scan->open;
     scan->open = NULL;
     scan->pause_us = 0;
-    for (const struct swap *swap = swaps; swap; swap = swap->next_swap)
+    for (const struct commit *commit = commits; commit; commit = commit->next_commit)
         scan->unanswered++;
-    swaps_send(scan->nodes, swaps);
+    commits_send(scan->nodes, commits);
     return true;
 }
 
@@ -170,7 +170,7 @@ void redis_scan_start(struct nodes *nodes, struct store_scan *job)
     scan->nodes = nodes;
     scan->job = job;
     scan->call.answered = on_page;
-    redis_key_put_pattern(&scan->pattern, nodes->context->redis.prefix, job->space);
+    redis_key_put_pattern(&scan->pattern, nodes->context->redis.prefix, job->account);
     buffer_append(&scan->pattern, "", 1);
     if (scan->pattern.failed)
         job->job.fault = FAULT_NO_MEMORY;

@@ -1,0 +1,281 @@
+#include "store/redis/commit.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define CONFLICTS_BEFORE_MARKING 2
+#define ROUND_TRIPS_WITH_MARKING (CONFLICTS_BEFORE_MARKING + 2)
+#define MAX_REDIRECTS 4
+
+/* A key's flags, as one digit in the script's first argument. */
+#define ENDS_COMMIT 1
+#define MARKS_IF_WRONG 2
+
+/* ARGV is the flags and a mark, and then for each key the guess, the new value and its time to
+ * live. The reply has an index and the value for each wrong guess; the index is negative if this
+ * call marked the value. '?' stands for a value that can be nobody's guess. */
+static_assert(CODEC_MAX_BYTES + WRITER_BYTES == 144, "the longest value that the script returns");
+static const char script[] =
+    "local values, wrong, first, right = redis.call('MGET', unpack(KEYS)), {}, 1, true\n"
+    "for i = 1, #KEYS do\n"
+    "  local flags, held, guess = ARGV[1]:byte(i) % 4, values[i], ARGV[3 * i]\n"
+    "  if not held then\n"
+    "    held = redis.call('EXISTS', KEYS[i]) == 1 and '?' or ''\n"
+    "  elseif held == '' or #held > 144 then\n"
+    "    held = '?'\n"
+    "  end\n"
+    "  if held ~= guess then\n"
+    "    local marks = flags >= 2 and #held > 1 and held:byte(1) == guess:byte(1)\n"
+    "      and held:byte(-1) < 128\n"
+    "    if marks then\n"
+    "      redis.call('APPEND', KEYS[i], ARGV[2])\n"
+    "    end\n"
+    "    wrong[#wrong + 1] = marks and -i or i\n"
+    "    wrong[#wrong + 1] = marks and held .. ARGV[2] or held\n"
+    "    right = false\n"
+    "  end\n"
+    "  if flags % 2 == 1 then\n"
+    "    for j = first, right and i or 0 do\n"
+    "      local value, ttl = ARGV[3 * j + 1], ARGV[3 * j + 2]\n"
+    "      if value == ARGV[3 * j] then\n"
+    "      elseif value == '' then redis.call('DEL', KEYS[j])\n"
+    "      elseif ttl == '0' then redis.call('SET', KEYS[j], value)\n"
+    "      else redis.call('PSETEX', KEYS[j], ttl, value) end\n"
+    "    end\n"
+    "    first, right = i + 1, true\n"
+    "  end\n"
+    "end\n"
+    "return wrong\n";
+
+/* One run of the script. */
+struct script_call {
+    struct link_call call;
+    struct link_call preamble;
+    struct nodes *nodes;
+    struct link *link;
+    struct commit *commits; /* NULL once they are given up on */
+    size_t item_count;
+    unsigned redirects;
+};
+
+static void conclude(struct commit *commits, enum commit_outcome outcome, const char *fault)
+{
+    for (struct commit *next; commits; commits = next) {
+        next = commits->next_commit;
+        commits->outcome = outcome;
+        commits->pause_us = outcome == COMMIT_PUT_OFF ? PUT_OFF_US : 0;
+        commits->fault = fault;
+        commits->items->put_offs += outcome == COMMIT_PUT_OFF;
+        commits->done(commits);
+    }
+}
+
+static void abandon(struct script_call *run, const char *fault)
+{
+    conclude(run->commits, fault ? COMMIT_FAILED : COMMIT_PUT_OFF, fault);
+    free(run);
+}
+
+/* Sending. */
+
+static void put_integer(struct link *link, int64_t number)
+{
+    char digits[24];
+    struct buffer text = BUFFER_OVER(digits);
+    buffer_put_integer(&text, number);
+    link_put(link, buffer_text(&text));
+}
+
+#define FOR_EACH_ITEM(item, run)                                                                   \
+    for (const struct commit *commit = (run)->commits; commit; commit = commit->next_commit)       \
+        for (const struct commit_item *(item) = commit->items; (item); (item) = (item)->next_item)
+
+static void put_arguments(const struct script_call *run)
+{
+    struct link *link = run->link;
+    char flags[MAX_COMMIT_ITEMS];
+    size_t count = 0;
+    /* From further away, a mark would hold the others up and still be of no use in time. */
+    bool may_mark =
+        ROUND_TRIPS_WITH_MARKING * link->round_trip_us < link->context->redis.timeout_us;
+    put_integer(link, (int64_t)run->item_count);
+    FOR_EACH_ITEM (item, run) {
+        bool marks = may_mark && item->conflicts >= CONFLICTS_BEFORE_MARKING;
+        link_put(link, item->key);
+        flags[count++] =
+            (char)('0' + (item->next_item ? 0 : ENDS_COMMIT) + (marks ? MARKS_IF_WRONG : 0));
+    }
+    link_put(link, (struct text){flags, count});
+
+    char mark[MARK_BYTES];
+    redis_mark_write(mark, 2 * link->round_trip_us);
+    link_put(link, (struct text){mark, sizeof(mark)});
+    FOR_EACH_ITEM (item, run) {
+        link_put(link, redis_value_text(&item->held));
+        link_put(link, redis_value_text(&item->next));
+        put_integer(link, item->ttl_ms);
+    }
+}
+
+static void ignore_reply(struct link_call *call, const redisReply *reply)
+{
+    (void)call, (void)reply;
+}
+
+/* Redis is the one that names the script, so the daemon needs no SHA-1 of its own. */
+static void on_script_loaded(struct link_call *call, const redisReply *reply)
+{
+    struct nodes *nodes = CONTAINER_OF(call, struct script_call, preamble)->nodes;
+    if (reply && reply->type == REDIS_REPLY_STRING)
+        snprintf(nodes->script_name, sizeof(nodes->script_name), "%s", reply->str);
+}
+
+enum manner {
+    BY_NAME,
+    WITH_SOURCE,
+    ASKING,
+};
+
+static void send_script_call(struct script_call *run, struct way way, enum manner manner)
+{
+    struct nodes *nodes = run->nodes;
+    if (!way.link) {
+        abandon(run, way.fault);
+        return;
+    }
+    run->link = way.link;
+    if (manner == ASKING) {
+        run->preamble.answered = ignore_reply;
+        link_send(way.link, &run->preamble, (const char *[]){"ASKING", NULL});
+    } else if (!nodes->script_name[0]) {
+        manner = WITH_SOURCE;
+        run->preamble.answered = on_script_loaded;
+        link_send(way.link, &run->preamble, (const char *[]){"SCRIPT", "LOAD", script, NULL});
+    }
+    link_begin(way.link, &run->call, 5 + 4 * run->item_count);
+    link_put(way.link, text_of(manner == BY_NAME ? "EVALSHA" : "EVAL"));
+    link_put(way.link, text_of(manner == BY_NAME ? nodes->script_name : script));
+    put_arguments(run);
+    count_one(nodes->context->options.counters, COUNT_STORE_COMMITS);
+}
+
+/* Replies. */
+
+/* Only errors that come before the script runs let a commit be sent again. */
+static void on_error(struct script_call *run, struct text error)
+{
+    struct nodes *nodes = run->nodes;
+    struct link *link = run->link;
+    struct text rest = error;
+    struct text kind = text_split(&rest, ' ');
+    bool is_moved = text_is(kind, "MOVED");
+    bool is_redirect = is_moved || text_is(kind, "ASK");
+    bool lacks_script = text_is(kind, "NOSCRIPT");
+    if (!is_redirect && !lacks_script && !text_is(kind, "TRYAGAIN")) {
+        abandon(run, nodes_note_refusal(nodes, link, error));
+        return;
+    }
+
+    count_one(nodes->context->options.counters, COUNT_STORE_REDIRECTS);
+    if (run->redirects++ == MAX_REDIRECTS || !(is_redirect || lacks_script))
+        abandon(run, NULL);
+    else if (lacks_script)
+        send_script_call(run, (struct way){.link = link}, WITH_SOURCE);
+    else
+        send_script_call(run, nodes_redirect(nodes, link, rest, is_moved),
+                         is_moved ? BY_NAME : ASKING);
+}
+
+static void note_wrong_guess(struct commit *commit, struct commit_item *item, struct text held,
+                             bool is_own_mark)
+{
+    item->held.length = MIN(held.length, sizeof(item->held.bytes));
+    memcpy(item->held.bytes, held.bytes, item->held.length);
+    item->conflicts++;
+    commit->outcome = COMMIT_CONFLICTED;
+    if (!is_own_mark)
+        commit->pause_us = MAX(commit->pause_us, redis_value_pause_us(&item->held));
+}
+
+static void read_verdicts(const struct script_call *run, const redisReply *wrong)
+{
+    const struct redis_context *context = run->nodes->context;
+    long long index = 1;
+    size_t at = 0;
+    for (struct commit *commit = run->commits, *next; commit; commit = next) {
+        next = commit->next_commit;
+        commit->outcome = COMMIT_APPLIED;
+        commit->items->put_offs = 0;
+        commit->pause_us = 0;
+        for (struct commit_item *item = commit->items; item; item = item->next_item, index++) {
+            if (at + 1 < wrong->elements && llabs(wrong->element[at]->integer) == index) {
+                note_wrong_guess(commit, item, reply_text(wrong->element[at + 1]),
+                                 wrong->element[at]->integer < 0);
+                at += 2;
+            }
+        }
+        commit->pause_us = MIN(commit->pause_us, context->redis.timeout_us / 2);
+        if (commit->outcome == COMMIT_CONFLICTED) {
+            count_one(context->options.counters, COUNT_STORE_CONFLICTS);
+        } else {
+            for (struct commit_item *item = commit->items; item; item = item->next_item) {
+                item->held = item->next;
+                item->conflicts = 0;
+            }
+        }
+        commit->done(commit);
+    }
+}
+
+/* Their cohort may have buckets on other servers, which must not wait for this one. */
+static void on_overdue(struct link_call *call)
+{
+    struct script_call *run = CONTAINER_OF(call, struct script_call, call);
+    conclude(run->commits, COMMIT_FAILED, FAULT_SILENT);
+    run->commits = NULL;
+}
+
+static void on_answered(struct link_call *call, const redisReply *reply)
+{
+    struct script_call *run = CONTAINER_OF(call, struct script_call, call);
+    if (!reply || !run->commits) {
+        abandon(run, FAULT_LOST);
+    } else if (reply->type != REDIS_REPLY_ARRAY) {
+        on_error(run, reply_text(reply));
+    } else {
+        read_verdicts(run, reply);
+        free(run);
+    }
+}
+
+void commits_send(struct nodes *nodes, struct commit *commits)
+{
+    while (commits) {
+        struct commit *first = commits;
+        struct commit *last = first;
+        size_t item_count = first->item_count;
+        /* Not on a Cluster even within a slot: while that moves, its keys may lie apart. */
+        while ((commits = last->next_commit) && nodes->slot_count == 1 &&
+               item_count + commits->item_count <= MAX_COMMIT_ITEMS) {
+            item_count += commits->item_count;
+            last = commits;
+        }
+        last->next_commit = NULL;
+
+        struct script_call *run = malloc(sizeof(*run));
+        if (!run) {
+            conclude(first, COMMIT_FAILED, FAULT_NO_MEMORY);
+            continue;
+        }
+        *run = (struct script_call){
+            .call = {on_answered, first->is_patient ? NULL : on_overdue},
+            .nodes = nodes,
+            .commits = first,
+            .item_count = item_count,
+        };
+        send_script_call(run,
+                         (first->is_patient ? nodes_way_patiently : nodes_way)(nodes, first->slot),
+                         BY_NAME);
+    }
+}

@@ -1,0 +1,45 @@
+/* Compare-and-set in Redis, by a script that knows nothing of buckets. */
+#pragma once
+
+#include "store/redis/nodes.h"
+
+/* Lua cannot unpack many more at once, and Redis serves nobody else while the script runs. */
+#define MAX_COMMIT_ITEMS 512
+#define PUT_OFF_US 2000
+
+struct commit_item {
+    struct commit_item *next_item;
+    struct text key;
+    struct redis_value held; /* the guess; afterwards, what Redis holds */
+    struct redis_value next;
+    int64_t ttl_ms; /* 0 for no expiry */
+
+    unsigned conflicts; /* in a row; after a few, it marks the value to get its turn */
+    unsigned put_offs;  /* of the commits that it led, in a row */
+};
+
+enum commit_outcome {
+    COMMIT_APPLIED,
+    COMMIT_CONFLICTED, /* a guess was wrong, and nothing was set */
+    COMMIT_PUT_OFF,    /* Redis said that it did not run it, or never saw it */
+    COMMIT_FAILED,     /* it may have been applied */
+};
+
+/* Items of one slot, which are all set if every guess is right, and otherwise none. */
+struct commit {
+    struct commit *next_commit;
+    struct commit_item *items;
+    size_t item_count;
+    uint16_t slot;
+    bool is_patient; /* waits past the timeout, for as long as the link lasts */
+    void *owner;
+    /* May run before commits_send returns, and must not send. */
+    void (*done)(struct commit *commit);
+
+    enum commit_outcome outcome;
+    int64_t pause_us;  /* before trying again */
+    const char *fault; /* why it failed */
+};
+
+/* Sends a list of commits in as few commands as it can. */
+void commits_send(struct nodes *nodes, struct commit *commits);

@@ -1,0 +1,58 @@
+#include "store/redis/guesses.h"
+
+#include <stdlib.h>
+
+static struct guess *create(struct guesses *guesses, const struct key *key, int64_t now_us)
+{
+    struct buffer *name = &guesses->name;
+    buffer_clear(name);
+    redis_key_put(name, guesses->context->redis.prefix, key);
+    struct guess *guess =
+        name->failed ? NULL : malloc(sizeof(*guess) + name->length + key->user_length);
+    if (!guess)
+        return NULL;
+    *guess = (struct guess){.policy = *key->policy, .key = *key, .cluster_slot = -1};
+    guess->item.key = (struct text){memcpy(guess->text, name->bytes, name->length), name->length};
+    guess->key.user = memcpy(guess->text + name->length, key->user, key->user_length);
+    guess->key.policy = &guess->policy;
+
+    struct record record;
+    if (table_get(guesses->cache, key, &record) && record_expiry_us(&record, FULL_GRACE) > now_us)
+        redis_value_write(&guess->item.held, &record, guesses->context->writer);
+    LIST_INSERT_HEAD(&guesses->chains[key->hash % GUESS_CHAINS], guess, chain);
+    return guess;
+}
+
+struct guess *guesses_hold(struct guesses *guesses, const struct key *key, int64_t now_us)
+{
+    struct guess *guess = LIST_FIRST(&guesses->chains[key->hash % GUESS_CHAINS]);
+    while (guess && !key_equal(&guess->key, key))
+        guess = LIST_NEXT(guess, chain);
+    if (guess || (guess = create(guesses, key, now_us)))
+        guess->holders++;
+    return guess;
+}
+
+void guesses_release(struct guesses *guesses, struct guess *guess)
+{
+    if (--guess->holders > 0)
+        return;
+    struct record record;
+    if (redis_value_read(&guess->item.held, &record, &guesses->last_limit) == VALUE_BUCKET) {
+        table_put_evicting(guesses->cache, &guess->key, &record);
+        guesses->last_limit = *record.limit;
+    } else {
+        table_erase(guesses->cache, &guess->key);
+    }
+    LIST_REMOVE(guess, chain);
+    free(guess);
+}
+
+uint16_t guess_slot(struct guess *guess, const struct nodes *nodes)
+{
+    if (!nodes_are_cluster(nodes))
+        return 0;
+    if (guess->cluster_slot < 0)
+        guess->cluster_slot = redis_key_slot(guess->item.key);
+    return (uint16_t)guess->cluster_slot;
+}
