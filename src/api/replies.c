@@ -3,31 +3,38 @@
 #include "policy/limits.h"
 #include "json/write.h"
 
-static void put_duration(struct buffer *out, int64_t duration_us)
+#define STATE_ROOM 512
+
+static inline char *write_duration(char *to, int64_t duration_us)
 {
     if (duration_us == RL_NEVER)
-        buffer_put(out, "null");
-    else
-        buffer_put_seconds(out, duration_us);
+        return write_literal(to, "null");
+    return write_seconds(to, (uint64_t)duration_us);
 }
 
-static void put_state(struct buffer *out, const struct outcome *outcome, bool with_retry)
+__attribute__((flatten)) static void put_state(struct buffer *out, const struct outcome *outcome,
+                                               bool with_retry)
 {
     const struct state *state = &outcome->state;
-    buffer_put(out, "\"capacity\":");
-    buffer_put_integer(out, outcome->limit.capacity);
-    buffer_put(out, ",\"remaining\":");
-    buffer_put_integer(out, state->remaining);
-    if (with_retry) {
-        buffer_put(out, ",\"retry_after\":");
-        put_duration(out, outcome->allowed ? 0 : outcome->wait_us);
-    }
-    buffer_put(out, ",\"reset_after\":");
-    put_duration(out, state->reset_after_us);
-    if (state->debt > 0) {
-        buffer_put(out, ",\"debt\":");
-        buffer_put_integer(out, state->debt);
-    }
+    char *to = buffer_begin(out, STATE_ROOM);
+    if (!to)
+        return;
+    to = write_integer(write_literal(to, "\"capacity\":"), (uint64_t)outcome->limit.capacity);
+    to = write_integer(write_literal(to, ",\"remaining\":"), (uint64_t)state->remaining);
+    if (with_retry)
+        to = write_duration(write_literal(to, ",\"retry_after\":"),
+                            outcome->allowed ? 0 : outcome->wait_us);
+    to = write_duration(write_literal(to, ",\"reset_after\":"), state->reset_after_us);
+    if (state->debt > 0)
+        to = write_integer(write_literal(to, ",\"debt\":"), (uint64_t)state->debt);
+    buffer_end(out, to);
+}
+
+static void put_duration(struct buffer *out, int64_t duration_us)
+{
+    char *to = buffer_begin(out, NUMBER_ROOM);
+    if (to)
+        buffer_end(out, write_duration(to, duration_us));
 }
 
 static void put_meter(struct buffer *out, const struct outcome *outcome)

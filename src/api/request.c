@@ -29,8 +29,9 @@ bool call_ask(struct batch *batch, struct call *call, const struct request *requ
         return FAIL_NO_MEMORY(error);
     for (size_t i = 0; i < request->count; i++) {
         const struct request_item *item = &request->items[i];
-        step_init(&steps[i], &batch->settings->seed, item->policy, item->user, item->tokens);
-        steps[i].key.user = arena_copy(&batch->arena, item->user);
+        struct text user = item->user;
+        step_init(&steps[i], &batch->settings->seed, item->policy, user, item->tokens);
+        steps[i].key.user = arena_copy(&batch->arena, user);
         if (!steps[i].key.user)
             return FAIL_NO_MEMORY(error);
         if (item->limit)
@@ -38,16 +39,19 @@ bool call_ask(struct batch *batch, struct call *call, const struct request *requ
         overrides_prefetch_slot(&item->policy->overrides, &steps[i].key);
     }
 
-    call->request = (struct store_request){
-        .transaction = {.action = request->action,
-                        .steps = steps,
-                        .count = request->count,
-                        .moment = batch->moment,
-                        .max_wait_us = request->max_wait_us,
-                        .resize = request->resize},
-    };
+    /* Member by member: zeroing it all first would cost as much as hashing the user. */
+    struct transaction *transaction = &call->request.transaction;
+    transaction->action = request->action;
+    transaction->wants_verdict_only = false;
+    transaction->steps = steps;
+    transaction->count = request->count;
+    transaction->moment = batch->moment;
     if (request->is_stamped)
-        call->request.transaction.moment.stamp_us = request->stamp_us;
+        transaction->moment.stamp_us = request->stamp_us;
+    transaction->max_wait_us = request->max_wait_us;
+    transaction->resize = request->resize;
+    call->request.failure = FAILURE_NONE;
+    call->request.fault = NULL;
     return true;
 }
 
@@ -71,7 +75,7 @@ const struct limit *batch_keep_limit(struct batch *batch, const struct limit *li
 static void name_own_policy(struct policy *policy)
 {
     struct rl_limit limit = bucket_public_limit(&policy->limit);
-    char bytes[MAX_POLICY_NAME_BYTES]; /* the longest name takes 55 */
+    char bytes[MAX_POLICY_NAME_BYTES + NUMBER_ROOM]; /* the longest name takes 55 */
     struct buffer name = BUFFER_OVER(bytes);
     buffer_put_integer(&name, limit.capacity);
     buffer_put(&name, "/");

@@ -69,44 +69,21 @@ bool buffer_grow(struct buffer *buffer, size_t room)
     return true;
 }
 
-/* Two at a time, which halves the chain of divisions. */
-static void put_digits(struct buffer *buffer, uint64_t value, size_t count)
-{
-    static const char pairs[] = "00010203040506070809101112131415161718192021222324"
-                                "25262728293031323334353637383940414243444546474849"
-                                "50515253545556575859606162636465666768697071727374"
-                                "75767778798081828384858687888990919293949596979899";
-    if (!buffer_reserve(buffer, count))
-        return;
-    char *first = buffer->bytes + buffer->length;
-    buffer->length += count;
-    for (; count >= 2; count -= 2, value /= 100)
-        memcpy(first + count - 2, pairs + value % 100 * 2, 2);
-    if (count == 1)
-        *first = (char)('0' + value);
-}
-
 void buffer_put_integer(struct buffer *buffer, int64_t value)
 {
-    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    size_t count = 1;
-    for (uint64_t power = 10; power <= magnitude; power *= 10)
-        count++;
+    char *to = buffer_begin(buffer, NUMBER_ROOM);
+    if (!to)
+        return;
     if (value < 0)
-        buffer_put(buffer, "-");
-    put_digits(buffer, magnitude, count);
+        *to++ = '-';
+    buffer_end(buffer, write_integer(to, value < 0 ? -(uint64_t)value : (uint64_t)value));
 }
 
 void buffer_put_decimal(struct buffer *buffer, int64_t whole, int64_t millionths)
 {
-    buffer_put_integer(buffer, whole);
-    if (millionths == 0)
-        return;
-    size_t count = 6;
-    for (; millionths % 10 == 0; millionths /= 10)
-        count--;
-    buffer_put(buffer, ".");
-    put_digits(buffer, (uint64_t)millionths, count);
+    char *to = buffer_begin(buffer, NUMBER_ROOM);
+    if (to)
+        buffer_end(buffer, write_decimal(to, (uint64_t)whole, (uint32_t)millionths));
 }
 
 void buffer_put_seconds(struct buffer *buffer, int64_t microseconds)

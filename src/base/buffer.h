@@ -1,6 +1,7 @@
 /* Growing bytes. Running out of memory is remembered, so a writer checks once, at the end. */
 #pragma once
 
+#include "base/digits.h"
 #include "base/text.h"
 
 #include <stdint.h>
@@ -31,6 +32,18 @@ static inline bool buffer_reserve(struct buffer *buffer, size_t room)
     return buffer->capacity - buffer->length > room || buffer_grow(buffer, room);
 }
 
+/* For many small pieces, which a pointer in a register writes faster: where up to `room` bytes may
+ * go, or NULL. Then say where they end. */
+static inline char *buffer_begin(struct buffer *buffer, size_t room)
+{
+    return buffer_reserve(buffer, room) ? buffer->bytes + buffer->length : NULL;
+}
+
+static inline void buffer_end(struct buffer *buffer, const char *end)
+{
+    buffer->length = (size_t)(end - buffer->bytes);
+}
+
 static inline void buffer_append(struct buffer *buffer, const void *bytes, size_t length)
 {
     if (length > 0 && buffer_reserve(buffer, length)) {
@@ -40,8 +53,7 @@ static inline void buffer_append(struct buffer *buffer, const void *bytes, size_
 }
 
 /* Always inlined, so that a literal's length is known and its copy is a few moves. */
-__attribute__((always_inline)) static inline void buffer_put(struct buffer *buffer,
-                                                             const char *string)
+ALWAYS_INLINE void buffer_put(struct buffer *buffer, const char *string)
 {
     size_t length = strlen(string);
     if (buffer_reserve(buffer, length)) {
@@ -63,6 +75,7 @@ static inline struct text buffer_text(const struct buffer *buffer)
     return (struct text){buffer->bytes ? buffer->bytes : "", buffer->length};
 }
 
+/* A buffer over an array must have NUMBER_ROOM to spare for these. */
 void buffer_put_integer(struct buffer *buffer, int64_t value);
 /* A plain decimal with no exponent and no zeros at its end. */
 void buffer_put_decimal(struct buffer *buffer, int64_t whole, int64_t millionths);

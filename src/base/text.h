@@ -8,6 +8,7 @@
 
 #define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 struct text {
@@ -30,12 +31,13 @@ static inline struct text text_after(struct text text, size_t count)
     return (struct text){text.bytes + count, text.length - count};
 }
 
-static inline bool text_starts_with(struct text text, const char *prefix)
+/* Inlined wherever it is called, so that a literal's length is known. */
+ALWAYS_INLINE bool text_starts_with(struct text text, const char *prefix)
 {
     return text.length >= strlen(prefix) && memcmp(text.bytes, prefix, strlen(prefix)) == 0;
 }
 
-static inline bool text_is(struct text text, const char *string)
+ALWAYS_INLINE bool text_is(struct text text, const char *string)
 {
     return text.length == strlen(string) && text_starts_with(text, string);
 }
@@ -50,7 +52,7 @@ static inline bool text_is_any_case(struct text text, const char *string)
     return text.length == strlen(string) && strncasecmp(text.bytes, string, text.length) == 0;
 }
 
-static inline bool text_skip_prefix(struct text *text, const char *prefix)
+ALWAYS_INLINE bool text_skip_prefix(struct text *text, const char *prefix)
 {
     bool found = text_starts_with(*text, prefix);
     if (found)

@@ -6,7 +6,9 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
+#define STATED_VALUES 3
 #define LIMIT_VALUES 5
 
 struct record;
@@ -45,8 +47,7 @@ struct kind {
     const char *name;
     uint8_t code;                 /* in the state file and in Redis */
     const struct member *members; /* a limit with the first is of this kind; the last has no name */
-    size_t stated_values;
-    size_t state_words; /* the fewest that a record has */
+    size_t state_words;           /* the fewest that a record has */
 
     /* Checks the stated values and fills in the rest. Returns what is wrong, or NULL. */
     const char *(*derive)(struct limit *limit);
@@ -72,10 +73,8 @@ struct kind {
 
 static inline bool limit_equal(const struct limit *a, const struct limit *b)
 {
-    bool equal = a->kind == b->kind && a->capacity == b->capacity;
-    for (size_t i = 0; equal && i < a->kind->stated_values; i++)
-        equal = a->values[i] == b->values[i];
-    return equal;
+    return a->kind == b->kind && a->capacity == b->capacity &&
+           memcmp(a->values, b->values, STATED_VALUES * sizeof(*a->values)) == 0;
 }
 
 /* Some members of a limit, to be laid over another of the same kind. */

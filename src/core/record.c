@@ -14,19 +14,41 @@ void record_start(struct record *record, const struct limit *limit, int64_t at_u
     memset(record->state, 0, sizeof(record->state));
 }
 
-size_t record_pack(const struct record *record, int64_t words[MAX_RECORD_WORDS])
+static size_t head_words(unsigned flags)
 {
-    size_t count = 0;
-    words[count++] = record->updated_us;
-    if (record->flags & RECORD_ARRIVED)
-        words[count++] = record->arrived_s;
+    return flags & RECORD_ARRIVED ? 2 : 1;
+}
 
-    size_t state_words = record->state_words;
-    while (state_words > 0 && record->state[state_words - 1] == 0)
-        state_words--;
-    for (size_t i = 0; i < state_words; i++)
-        words[count++] = record->state[i];
-    return count;
+size_t record_words(const struct record *record)
+{
+    size_t count = record->state_words;
+    while (count > 0 && record->state[count - 1] == 0)
+        count--;
+    return head_words(record->flags) + count;
+}
+
+bool record_fits(const struct record *record, size_t count)
+{
+    size_t head = head_words(record->flags);
+    int64_t left_out = count < head;
+    for (size_t i = count - head; i < record->state_words; i++)
+        left_out |= record->state[i];
+    return !left_out;
+}
+
+static void put_word(void *words, size_t index, int64_t word)
+{
+    memcpy((char *)words + index * WORD_BYTES, &word, WORD_BYTES);
+}
+
+void record_pack(const struct record *record, void *words, size_t count)
+{
+    size_t head = head_words(record->flags);
+    put_word(words, 0, record->updated_us);
+    if (record->flags & RECORD_ARRIVED)
+        put_word(words, 1, record->arrived_s);
+    for (size_t i = head; i < count; i++)
+        put_word(words, i, i - head < record->state_words ? record->state[i - head] : 0);
 }
 
 static int64_t word_at(const void *words, size_t index)
@@ -39,7 +61,7 @@ static int64_t word_at(const void *words, size_t index)
 bool record_unpack(struct record *record, const struct limit *limit, unsigned flags,
                    const void *words, size_t count)
 {
-    size_t head = flags & RECORD_ARRIVED ? 2 : 1;
+    size_t head = head_words(flags);
     if (count < head || count - head > MAX_STATE_WORDS)
         return false;
     record_start(record, limit, word_at(words, 0));

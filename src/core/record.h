@@ -44,9 +44,12 @@ static inline void record_init_absent(struct record *record)
 
 void record_start(struct record *record, const struct limit *limit, int64_t at_us);
 
-/* Returns how many words. Zeros at the end are left out, so a kind puts what is rare last. */
-size_t record_pack(const struct record *record, int64_t words[MAX_RECORD_WORDS]);
-/* `words` need not be aligned. Returns false if there are too few or too many. */
+/* The fewest that hold it. Zeros at the end are left out, so a kind puts what is rare last. */
+size_t record_words(const struct record *record);
+bool record_fits(const struct record *record, size_t count);
+/* Into `count` words, which it must fit, and which need not be aligned. */
+void record_pack(const struct record *record, void *words, size_t count);
+/* Returns false if there are too few or too many. */
 bool record_unpack(struct record *record, const struct limit *limit, unsigned flags,
                    const void *words, size_t count);
 

@@ -1,7 +1,14 @@
 #include "core/rule.h"
 
+#include "core/kinds/bucket.h"
+
 #include <assert.h>
 #include <sys/param.h>
+
+/* Calls a function of the record's kind, and the bucket's by name, so that it can be inlined. */
+#define BY_KIND(record, function, ...)                                                             \
+    ((record)->limit->kind == &bucket_kind ? bucket_##function(__VA_ARGS__)                        \
+                                           : (record)->limit->kind->function(__VA_ARGS__))
 
 /* A record's duration as the caller counts it, from a time that may lie before the record's. */
 static int64_t with_lag(int64_t duration_us, int64_t lag_us)
@@ -24,10 +31,9 @@ static enum failure catch_up(struct record *record, struct step *step, const str
     step->outcome.lag_us = MAX(record->updated_us - at_us, 0);
     if (stamped && step->outcome.lag_us > moment->tolerance_us)
         return FAILURE_OUT_OF_ORDER;
-    if (at_us > record->updated_us) {
-        record->limit->kind->advance(record, at_us - record->updated_us);
-        record->updated_us = at_us;
-    }
+    int64_t elapsed_us = MAX(at_us - record->updated_us, 0);
+    BY_KIND(record, advance, record, elapsed_us);
+    record->updated_us += elapsed_us;
 
     record->flags &= ~(unsigned)(RECORD_STAMPED | RECORD_ARRIVED);
     if (stamped) {
@@ -49,8 +55,8 @@ static void move_to_limit(struct record *record, const struct limit *limit)
         record->fate = RECORD_WRITTEN;
 }
 
-static enum failure resize(struct record *record, const struct step *step,
-                           const struct limit_patch *patch)
+__attribute__((noinline)) static enum failure resize(struct record *record, const struct step *step,
+                                                     const struct limit_patch *patch)
 {
     struct limit limit = record->flags & RECORD_RESIZED ? *record->limit : *step->limit;
     if (limit_apply_patch(&limit, patch))
@@ -67,7 +73,7 @@ static void take(struct record *record, int64_t tokens)
 {
     if (tokens == 0)
         return;
-    record->limit->kind->take(record, tokens);
+    BY_KIND(record, take, record, tokens);
     record->fate = RECORD_WRITTEN;
 }
 
@@ -79,7 +85,7 @@ static void judge(const struct record *record, struct step *step, int64_t demand
     struct outcome *outcome = &step->outcome;
     int64_t wait_us = record->limit->capacity == 0
                           ? RL_NEVER
-                          : with_lag(kind->wait_us(record, demand), outcome->lag_us);
+                          : with_lag(BY_KIND(record, wait_us, record, demand), outcome->lag_us);
     int64_t retry_after_us = wait_us;
     if (max_wait_us > 0 && wait_us != RL_NEVER) {
         /* Tokens taken ahead of time are debt, which has a bound. */
@@ -93,20 +99,20 @@ static void judge(const struct record *record, struct step *step, int64_t demand
         outcome->wait_us = outcome->allowed ? wait_us : retry_after_us;
 }
 
-static void check(struct transaction *transaction, struct record *const *records)
+static void check(struct transaction *transaction, struct record *const *records, size_t count)
 {
     struct step *steps = transaction->steps;
-    for (size_t i = 0; i < transaction->count; i++) {
+    bool allowed = true;
+    for (size_t i = 0; i < count; i++) {
         int64_t demand = steps[i].tokens;
         for (size_t earlier = 0; earlier < i; earlier++) {
             if (records[earlier] == records[i] && !steps[earlier].outcome.would_deny)
                 demand += steps[earlier].tokens;
         }
         judge(records[i], &steps[i], demand, transaction->max_wait_us);
+        allowed &= steps[i].outcome.allowed;
     }
-    if (!transaction_allowed(transaction))
-        return;
-    for (size_t i = 0; i < transaction->count; i++) {
+    for (size_t i = 0; i < count && allowed; i++) {
         if (!steps[i].outcome.would_deny)
             take(records[i], steps[i].tokens);
     }
@@ -143,38 +149,39 @@ static void report(const struct record *record, struct outcome *outcome)
 {
     outcome->is_resized = record->flags & RECORD_RESIZED;
     outcome->limit = *record->limit;
-    outcome->state = record->limit->kind->describe(record);
+    outcome->state = BY_KIND(record, describe, record);
     outcome->state.reset_after_us = with_lag(outcome->state.reset_after_us, outcome->lag_us);
     outcome->state.grows_after_us = with_lag(outcome->state.grows_after_us, outcome->lag_us);
 }
 
-enum failure rule_apply(struct transaction *transaction, struct record *const *records)
+enum failure rule_apply(struct transaction *transaction, struct record *const *records,
+                        size_t count)
 {
     struct step *steps = transaction->steps;
-    size_t count = transaction->count;
-    assert(count >= 1 && count <= MAX_STEPS);
+    enum action action = transaction->action;
+    assert(count == transaction->count && count <= MAX_STEPS);
     for (size_t i = 0; i < count; i++) {
         struct outcome *outcome = &steps[i].outcome;
         outcome->allowed = true;
         outcome->would_deny = false;
         outcome->was_known = records[i]->is_known;
         outcome->wait_us = outcome->lag_us = 0;
-        if (transaction->action == ACTION_REMOVE) {
+        if (action == ACTION_REMOVE) {
             records[i]->fate = records[i]->is_known ? RECORD_ERASED : RECORD_KEPT_AS_IS;
             continue;
         }
         enum failure failure = catch_up(records[i], &steps[i], &transaction->moment);
         if (failure)
             return failure;
-        if (transaction->action != ACTION_RESIZE && !(records[i]->flags & RECORD_RESIZED))
+        if (action != ACTION_RESIZE && !(records[i]->flags & RECORD_RESIZED))
             move_to_limit(records[i], steps[i].limit);
     }
-    if (transaction->action == ACTION_REMOVE)
+    if (action == ACTION_REMOVE)
         return FAILURE_NONE;
 
-    if (transaction->action == ACTION_CHECK)
-        check(transaction, records);
-    for (size_t i = 0; i < count && transaction->action != ACTION_CHECK; i++) {
+    if (action == ACTION_CHECK)
+        check(transaction, records, count);
+    for (size_t i = 0; i < count && action != ACTION_CHECK; i++) {
         enum failure failure = act(transaction, records[i], &steps[i]);
         if (failure)
             return failure;

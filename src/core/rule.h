@@ -68,7 +68,8 @@ struct transaction {
 
 /* `records` has one for each step, and the same one for steps with the same key. Afterwards each
  * one's fate says what to store. On failure nothing is to be stored. */
-enum failure rule_apply(struct transaction *transaction, struct record *const *records);
+enum failure rule_apply(struct transaction *transaction, struct record *const *records,
+                        size_t count);
 
 static inline bool transaction_allowed(const struct transaction *transaction)
 {

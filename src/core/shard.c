@@ -7,7 +7,7 @@
 #define WORD_BYTES sizeof(int64_t)
 #define MIN_RECORDS 96
 #define PAGE_BYTES 4096
-#define INDEX_BYTES_PER_RECORD 6 /* on average, between two growths */
+#define INDEX_BYTES_PER_RECORD 8 /* on average, between two growths */
 
 struct __attribute__((packed)) entry {
     struct shared_limit *limit; /* NULL once it is dead */
@@ -40,7 +40,7 @@ static struct entry *entry_at(const struct shard *shard, size_t offset)
     return (struct entry *)((char *)shard->slots + index_bytes(shard) + offset - 1);
 }
 
-/* The index: linear probing, at most four fifths full. */
+/* The index: linear probing, at most three fifths full. */
 
 struct probe {
     uint32_t position;
@@ -67,7 +67,7 @@ static uint32_t probe_seek(const struct shard *shard, struct probe *probe)
 {
     for (;; probe_advance(shard, probe)) {
         uint32_t slot = atomic_load_explicit(&shard->slots[probe->position], memory_order_relaxed);
-        if (slot == 0 || (slot & ~shard->offset_mask) == probe->tag)
+        if ((slot == 0) | ((slot & ~shard->offset_mask) == probe->tag))
             return slot & shard->offset_mask;
     }
 }
@@ -132,23 +132,20 @@ void shard_read(const struct entry *entry, struct record *record)
     (void)is_whole;
 }
 
-static void put_words(struct entry *entry, unsigned flags, const int64_t *words, size_t count)
+static void put_record(struct entry *entry, const struct record *record)
 {
-    char *to = entry->bytes + entry->user_length;
-    entry->flags = flags & RECORD_FLAGS;
-    for (size_t i = 0; i < entry->words; i++)
-        memcpy(to + i * WORD_BYTES, &(int64_t){i < count ? words[i] : 0}, WORD_BYTES);
+    if (entry->flags != record->flags)
+        entry->flags = record->flags & RECORD_FLAGS;
+    record_pack(record, entry->bytes + entry->user_length, entry->words);
 }
 
 bool shard_overwrite(struct entry *entry, const struct record *record)
 {
     if (record->limit != &entry->limit->limit && !limit_equal(record->limit, &entry->limit->limit))
         return false;
-    int64_t words[MAX_RECORD_WORDS];
-    size_t count = record_pack(record, words);
-    if (count > entry->words)
+    if (!record_fits(record, entry->words))
         return false;
-    put_words(entry, record->flags, words, count);
+    put_record(entry, record);
     return true;
 }
 
@@ -181,30 +178,31 @@ void shard_erase(struct shard *shard, struct entry *entry)
     shard->records--;
 }
 
-size_t shard_write_bytes(const struct entry *entry, const struct key *key, size_t words)
+size_t shard_write_bytes(const struct key *key, const struct record *record)
 {
-    return entry && words <= entry->words ? 0 : bytes_for(key->user_length, words);
+    return bytes_for(key->user_length, record_words(record));
 }
 
 void shard_write(struct shard *shard, struct entry *entry, const struct key *key,
-                 const struct packed *packed)
+                 const struct record *record, struct shared_limit *limit)
 {
-    size_t bytes = shard_write_bytes(entry, key, packed->count);
-    if (bytes == 0) {
+    if (entry && record_fits(record, entry->words)) {
         ledger_release(&shard->common->ledger, entry->limit);
     } else {
         if (entry)
             shard_erase(shard, entry);
+        size_t words = record_words(record);
+        size_t bytes = bytes_for(key->user_length, words);
         entry = append(shard, key->hash, bytes);
         entry->user_length = key->user_length & 0x7FF;
-        entry->words = packed->count & 0x1FF;
+        entry->words = words & 0x1FF;
         memcpy(entry->bytes, key->user, key->user_length);
-        packed->limit->account->bytes += bytes + INDEX_BYTES_PER_RECORD;
-        packed->limit->account->buckets++;
+        limit->account->bytes += bytes + INDEX_BYTES_PER_RECORD;
+        limit->account->buckets++;
         shard->common->ledger.bytes += bytes;
     }
-    entry->limit = packed->limit;
-    put_words(entry, packed->flags, packed->words, packed->count);
+    entry->limit = limit;
+    put_record(entry, record);
 }
 
 /* Returns the next live entry from `*position` on, and moves that past it. */
@@ -247,7 +245,7 @@ void shard_finish(struct shard *shard)
  * so room for entries is free. */
 static bool map(struct shard *shard, size_t records, size_t bytes)
 {
-    size_t slot_count = MAX(records + records / 2, MIN_RECORDS) * 5 / 4;
+    size_t slot_count = MAX(records + records / 2, MIN_RECORDS) * 5 / 3;
     size_t room_bytes = bytes * 2 + PAGE_BYTES;
     if (room_bytes > INT32_MAX)
         return false;
@@ -300,7 +298,7 @@ static bool rebuild(struct shard *shard, size_t extra_records, size_t extra_byte
 bool shard_reserve(struct shard *shard, size_t writes, size_t bytes)
 {
     if (shard->used_bytes + bytes <= shard->room_bytes &&
-        (shard->slots_taken + writes) * 5 <= (size_t)shard->slot_count * 4)
+        (shard->slots_taken + writes) * 5 <= (size_t)shard->slot_count * 3)
         return true;
     return rebuild(shard, writes, bytes);
 }

@@ -31,14 +31,6 @@ struct shard {
 /* A packed record and its key. It stays where it is until the next reserve or compact. */
 struct entry;
 
-/* A record on its way into a shard. */
-struct packed {
-    struct shared_limit *limit;
-    unsigned flags;
-    size_t count;
-    int64_t words[MAX_RECORD_WORDS];
-};
-
 /* Returns true to have the record forgotten. The key has no hash. */
 typedef bool record_visitor(void *context, const struct key *key, const struct record *record);
 
@@ -58,9 +50,9 @@ struct shared_limit *shard_hold_limit(struct shard *shard, const struct key *key
                                       const struct limit *limit);
 bool shard_reserve(struct shard *shard, size_t writes, size_t bytes);
 void shard_write(struct shard *shard, struct entry *entry, const struct key *key,
-                 const struct packed *packed);
-/* What that write will append. */
-size_t shard_write_bytes(const struct entry *entry, const struct key *key, size_t words);
+                 const struct record *record, struct shared_limit *limit);
+/* The most that it can append. */
+size_t shard_write_bytes(const struct key *key, const struct record *record);
 
 /* Under `mappings` alone. The second reads what the first fetches, so leave time between them. */
 void shard_prefetch_slot(const struct shard *shard, uint64_t hash);

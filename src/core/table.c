@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define CACHE_LINE 64
+#define USUAL_ENTRY_BYTES 40
 
 /* A policy may hold this many times the memory that is still free. Alone it gets seven eighths of
  * the table, and the next one seven eighths of the rest, so no flood leaves the others nothing. */
@@ -34,9 +35,9 @@ struct place {
     struct locked_shard *home;
     const struct key *key;
     struct entry *entry;
-    bool is_optional; /* it may go unstored for want of room */
+    bool is_optional;           /* it may go unstored for want of room */
+    struct shared_limit *limit; /* held while a write is prepared */
     struct record record;
-    struct packed packed; /* its limit is set only while a write is prepared */
 };
 
 struct table *table_create(const struct table_options *options)
@@ -51,9 +52,13 @@ struct table *table_create(const struct table_options *options)
         .options = *options,
         .common = {options->seed, LEDGER_INIT, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP},
     };
-    for (size_t i = 0; i < count; i++)
+    size_t likely = options->likely_records / count;
+    for (size_t i = 0; i < count; i++) {
         table->shards[i] = (struct locked_shard){.mutex = PTHREAD_MUTEX_INITIALIZER,
                                                  .shard.common = &table->common};
+        if (likely > 0)
+            shard_reserve(&table->shards[i].shard, likely, likely * USUAL_ENTRY_BYTES);
+    }
     return table;
 }
 
@@ -96,30 +101,27 @@ static bool has_room_for(const struct table *table, const struct account *accoun
 
 static void abandon_write(struct place *place)
 {
-    if (place->packed.limit)
-        ledger_release(&place->table->common.ledger, place->packed.limit);
-    place->packed.limit = NULL;
+    if (place->limit)
+        ledger_release(&place->table->common.ledger, place->limit);
+    place->limit = NULL;
 }
 
 /* Does all that can fail, so that the writes themselves cannot. */
 static enum failure prepare_write(struct place *places, size_t index)
 {
     struct place *place = &places[index];
-    struct packed *packed = &place->packed;
-    packed->flags = place->record.flags;
-    packed->count = record_pack(&place->record, packed->words);
-    packed->limit = shard_hold_limit(&place->home->shard, place->key, place->record.limit);
-    if (!packed->limit)
+    place->limit = shard_hold_limit(&place->home->shard, place->key, place->record.limit);
+    if (!place->limit)
         return FAILURE_NO_MEMORY;
-    if (!place->record.is_known && !has_room_for(place->table, packed->limit->account)) {
+    if (!place->record.is_known && !has_room_for(place->table, place->limit->account)) {
         abandon_write(place);
         return place->is_optional ? FAILURE_NONE : FAILURE_TABLE_FULL;
     }
 
     size_t bytes = 0;
     for (const struct place *other = places; other <= place; other++) {
-        if (other->home == place->home && other->packed.limit)
-            bytes += shard_write_bytes(NULL, other->key, other->packed.count);
+        if (other->home == place->home && other->limit)
+            bytes += shard_write_bytes(other->key, &other->record);
     }
     return shard_reserve(&place->home->shard, index + 1, bytes) ? FAILURE_NONE : FAILURE_NO_MEMORY;
 }
@@ -128,7 +130,7 @@ __attribute__((noinline)) static enum failure write_all(struct place *places, si
 {
     enum failure failure = FAILURE_NONE;
     for (size_t i = 0; i < count; i++) {
-        places[i].packed.limit = NULL;
+        places[i].limit = NULL;
         if (!failure && places[i].record.fate == RECORD_WRITTEN)
             failure = prepare_write(places, i);
     }
@@ -137,11 +139,11 @@ __attribute__((noinline)) static enum failure write_all(struct place *places, si
         struct shard *shard = &place->home->shard;
         if (failure) {
             abandon_write(place);
-        } else if (place->packed.limit || place->record.fate == RECORD_ERASED) {
+        } else if (place->limit || place->record.fate == RECORD_ERASED) {
             /* Reserving may have moved it. */
             struct entry *entry = place->entry ? shard_find(shard, place->key) : NULL;
-            if (place->packed.limit)
-                shard_write(shard, entry, place->key, &place->packed);
+            if (place->limit)
+                shard_write(shard, entry, place->key, &place->record, place->limit);
             else
                 shard_erase(shard, entry);
             place->home->changes++;
@@ -185,7 +187,7 @@ __attribute__((flatten)) static enum failure apply_to_one(struct table *table,
 
     lock(table, place.home);
     fetch(&place);
-    enum failure failure = rule_apply(transaction, &(struct record *){&place.record});
+    enum failure failure = rule_apply(transaction, &(struct record *){&place.record}, 1);
     if (!failure && place.record.fate != RECORD_KEPT_AS_IS) {
         if (place.record.fate == RECORD_WRITTEN && place.entry &&
             shard_overwrite(place.entry, &place.record))
@@ -237,7 +239,7 @@ enum failure tables_apply(struct table *const *tables, struct transaction *trans
     size_t held = lock_all(places, count, locked);
     for (size_t i = 0; i < count; i++)
         fetch(&places[i]);
-    enum failure failure = rule_apply(transaction, records);
+    enum failure failure = rule_apply(transaction, records, transaction->count);
     if (!failure)
         failure = write_all(places, count);
     while (held-- > 0)
@@ -248,7 +250,7 @@ enum failure tables_apply(struct table *const *tables, struct transaction *trans
 /* Forgets the full buckets of one shard early, and returns whether that freed anything. Unless it
  * freed much it is not tried again for a while, or a flood would have every request walk a shard.
  */
-static bool reclaim(struct table *table, int64_t now_us)
+__attribute__((noinline)) static bool reclaim(struct table *table, int64_t now_us)
 {
     if (now_us == 0 || now_us < table->reclaim_at_us)
         return false;
@@ -270,15 +272,21 @@ static bool reclaim(struct table *table, int64_t now_us)
     return has_freed;
 }
 
-enum failure table_apply(struct table *table, struct transaction *transaction)
+__attribute__((noinline)) static enum failure apply_to_many(struct table *table,
+                                                            struct transaction *transaction)
 {
     struct table *tables[MAX_STEPS];
     for (size_t i = 0; i < transaction->count; i++)
         tables[i] = table;
+    return tables_apply(tables, transaction);
+}
+
+enum failure table_apply(struct table *table, struct transaction *transaction)
+{
     enum failure failure;
     do {
         failure = transaction->count == 1 ? apply_to_one(table, transaction)
-                                          : tables_apply(tables, transaction);
+                                          : apply_to_many(table, transaction);
     } while (failure == FAILURE_TABLE_FULL && reclaim(table, transaction->moment.now_us));
     return failure;
 }
@@ -316,15 +324,12 @@ bool table_put(struct table *table, const struct key *key, const struct record *
 {
     struct locked_shard *home = home_of(table, key->hash);
     struct shard *shard = &home->shard;
-    struct packed packed;
-    packed.flags = record->flags;
-    packed.count = record_pack(record, packed.words);
-
+    struct shared_limit *limit = NULL;
     lock(table, home);
-    bool has_room = shard_reserve(shard, 1, shard_write_bytes(NULL, key, packed.count)) &&
-                    (packed.limit = shard_hold_limit(shard, key, record->limit));
+    bool has_room = shard_reserve(shard, 1, shard_write_bytes(key, record)) &&
+                    (limit = shard_hold_limit(shard, key, record->limit));
     if (has_room)
-        shard_write(shard, shard_find(shard, key), key, &packed);
+        shard_write(shard, shard_find(shard, key), key, record, limit);
     home->changes += has_room;
     unlock(table, home);
     return has_room;

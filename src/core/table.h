@@ -9,10 +9,11 @@
 struct table;
 
 struct table_options {
-    struct seed seed;   /* the one that its keys are made with */
-    size_t shard_count; /* 1 to MAX_SHARDS */
-    size_t max_bytes;   /* 0 for no bound */
-    bool unlocked;      /* for one thread */
+    struct seed seed;      /* the one that its keys are made with */
+    size_t shard_count;    /* 1 to MAX_SHARDS */
+    size_t max_bytes;      /* 0 for no bound */
+    size_t likely_records; /* to make room for at once, which saves growing to that */
+    bool unlocked;         /* for one thread */
 };
 
 struct table_usage {

@@ -9,6 +9,8 @@ __extension__ typedef __int128 wide;
  */
 static inline wide divide_rounding_up(wide dividend, int64_t divisor)
 {
+    if (divisor == 1)
+        return dividend;
     wide padded = dividend + divisor - 1;
     return padded >> 64 ? padded / divisor : (wide)((uint64_t)padded / (uint64_t)divisor);
 }

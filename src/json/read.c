@@ -120,6 +120,11 @@ bool json_read_value(struct json_cursor *cursor, struct arena *arena, cJSON *val
     struct json_token token;
     if (!json_scan_value(cursor, &token, error))
         return false;
+    if (token.small >= 0) {
+        set_text(value, cJSON_Number | JSON_SMALL, token.text);
+        value->valuedouble = (double)token.small;
+        return true;
+    }
     int type = types[token.text.bytes[0] & 127];
     if (type == cJSON_String && !read_string_token(arena, token, &token.text, error))
         return false;

@@ -9,10 +9,11 @@
 #include <cJSON.h>
 #include <stdint.h>
 
-/* Types beside cJSON's own: its text has passed the scan. */
+/* Types beside cJSON's own. An unread value's text has passed the scan. */
 enum {
     JSON_UNREAD_OBJECT = 1 << 12,
     JSON_UNREAD_ARRAY = 1 << 13,
+    JSON_SMALL = 1 << 14, /* beside cJSON_Number: it is 1 to 15 digits, so its double is exact */
     JSON_UNREAD = JSON_UNREAD_OBJECT | JSON_UNREAD_ARRAY,
 };
 

@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <sys/param.h>
 
-__attribute__((cold)) bool json_fail(struct json_cursor *cursor, const char *problem,
-                                     struct error *error)
+__attribute__((noinline)) bool json_fail(struct json_cursor *cursor, const char *problem,
+                                         struct error *error)
 {
     struct text document = text_between(cursor->start, cursor->end);
     if (memchr(document.bytes, '\0', MIN(document.length, 4)))
@@ -69,10 +69,13 @@ static const char *skip_plain(const char *at, const char *end)
         if (special & ones * 0x80)
             return at + __builtin_ctzll(special & ones * 0x80) / 8;
     }
+    while (at < end && *at >= ' ' && *at <= '~' && *at != '"' && *at != '\\')
+        at++;
     return at;
 }
 
-static const char *scan_rest_of_string(const char **at, const char *end, bool *has_escapes)
+__attribute__((noinline)) static const char *scan_rest_of_string(const char **at, const char *end,
+                                                                 bool *has_escapes)
 {
     while ((*at = skip_plain(*at, end)) < end) {
         if (**at == '"') {
@@ -121,6 +124,7 @@ static inline bool scan_string(struct json_cursor *cursor, struct json_token *to
     const char *at = skip_plain(start + 1, cursor->end);
     const char *problem = NULL;
     token->has_escapes = false;
+    token->small = -1;
     if (at < cursor->end && *at == '"') {
         cursor->at = at + 1;
     } else {
@@ -140,8 +144,8 @@ bool json_enter(struct json_cursor *cursor, char opening)
     return true;
 }
 
-__attribute__((cold)) static bool refuse_item(struct json_cursor *cursor, const char *expected,
-                                              struct error *error)
+__attribute__((noinline)) static bool refuse_item(struct json_cursor *cursor, const char *expected,
+                                                  struct error *error)
 {
     const char *at = cursor->at;
     if (at == cursor->end)
@@ -186,8 +190,7 @@ bool json_scan_name(struct json_cursor *cursor, struct json_token *token, struct
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): json_enter bounds the depth
-__attribute__((noinline)) static bool scan_container(struct json_cursor *cursor, char opening,
-                                                     struct error *error)
+static bool scan_container(struct json_cursor *cursor, char opening, struct error *error)
 {
     if (!json_enter(cursor, opening))
         return json_fail(cursor, "nesting deeper than 8", error);
@@ -200,15 +203,27 @@ __attribute__((noinline)) static bool scan_container(struct json_cursor *cursor,
     return !cursor->failed;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
-bool json_scan_value(struct json_cursor *cursor, struct json_token *token, struct error *error)
+/* The usual number, read in passing. */
+static inline bool scan_small_number(struct json_cursor *cursor, struct json_token *token)
 {
-    char first = json_peek(cursor);
     const char *start = cursor->at;
-    cursor->tokens++;
-    if (first == '"')
-        return scan_string(cursor, token, error);
+    const char *at = start + 1;
+    uint64_t value = (uint64_t)(*start - '0');
+    for (; at < cursor->end && is_digit(*at); at++)
+        value = value * 10 + (uint64_t)(*at - '0');
+    if (at == cursor->end || *at == '.' || (*at | 0x20) == 'e' ||
+        at - start > (*start == '0' ? 1 : 15))
+        return false;
+    *token = (struct json_token){text_between(start, at), .small = (int64_t)value};
+    cursor->at = at;
+    return true;
+}
 
+// NOLINTNEXTLINE(misc-no-recursion)
+__attribute__((noinline)) static bool scan_other(struct json_cursor *cursor, char first,
+                                                 struct json_token *token, struct error *error)
+{
+    const char *start = cursor->at;
     const char *problem = NULL;
     if (is_digit(first) || first == '-') {
         cursor->at += decimal_length(text_between(start, cursor->end));
@@ -221,8 +236,19 @@ bool json_scan_value(struct json_cursor *cursor, struct json_token *token, struc
     } else {
         problem = scan_word(&cursor->at, cursor->end);
     }
-    *token = (struct json_token){text_between(start, cursor->at), false};
+    *token = (struct json_token){text_between(start, cursor->at), .small = -1};
     return !problem || json_fail(cursor, problem, error);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+bool json_scan_value(struct json_cursor *cursor, struct json_token *token, struct error *error)
+{
+    char first = json_peek(cursor);
+    cursor->tokens++;
+    if (first == '"')
+        return scan_string(cursor, token, error);
+    return (is_digit(first) && scan_small_number(cursor, token)) ||
+           scan_other(cursor, first, token, error);
 }
 
 bool json_scan_end(struct json_cursor *cursor, struct error *error)

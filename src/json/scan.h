@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#include <stdint.h>
+
 #define JSON_MAX_DEPTH 8
 
 struct json_cursor {
@@ -19,6 +21,7 @@ struct json_cursor {
 struct json_token {
     struct text text;
     bool has_escapes;
+    int64_t small; /* the value of a number that is 1 to 15 digits and no more; otherwise -1 */
 };
 
 static inline struct json_cursor json_cursor_at(struct text text)

@@ -14,7 +14,9 @@
 /* Every number here is at least 0. */
 static inline bool is_number(const cJSON *value, struct decimal *number)
 {
-    if (json_is(value, cJSON_Number))
+    if (json_is(value, JSON_SMALL))
+        *number = (struct decimal){.whole = (int64_t)value->valuedouble};
+    else if (json_is(value, cJSON_Number))
         *number = decimal_read(json_text(value));
     else if (!json_is(value, cJSON_Raw) || !decimal_parse(json_text(value), number))
         return false;
@@ -172,18 +174,14 @@ bool read_timestamp(const cJSON *value, int64_t *stamp_us, struct error *error)
 static bool read_integer_user(const cJSON *value, struct arena *arena, struct text *user,
                               struct error *error)
 {
+    if (json_is(value, JSON_SMALL)) {
+        *user = json_text(value);
+        return true;
+    }
     int64_t number;
     if (!json_is(value, cJSON_Number) ||
         !decimal_parse_integer(json_text(value), -MAX_INTEGER_USER, MAX_INTEGER_USER, &number))
         return FAIL(error, "user must be a string, or an integer below 2^53");
-
-    /* Nearly always it is written plainly already. */
-    *user = json_text(value);
-    size_t digits = 0;
-    while (digits < user->length && is_digit(user->bytes[digits]))
-        digits++;
-    if (digits == user->length)
-        return true;
     char plain[24];
     user->length = (size_t)snprintf(plain, sizeof(plain), "%" PRId64, number);
     user->bytes = arena_copy(arena, (struct text){plain, user->length});

@@ -39,7 +39,7 @@ static enum rl_status run(struct rl_bucket *bucket, enum action action, int64_t 
         transaction.resize = &resize;
     }
     load(&record, step, bucket, amount);
-    rule_apply(&transaction, &(struct record *){&record});
+    rule_apply(&transaction, &(struct record *){&record}, 1);
     save(bucket, &record);
     return RL_OK;
 }
@@ -78,7 +78,7 @@ int rl_bucket_take_all(struct rl_bucket_take *takes, size_t count, int64_t now_u
     }
 
     struct transaction transaction = transaction_at(ACTION_CHECK, steps, count, now_us);
-    rule_apply(&transaction, records);
+    rule_apply(&transaction, records, count);
     for (size_t i = 0; i < count; i++) {
         save(takes[i].bucket, records[i]);
         takes[i].verdict = verdict_of(&steps[i].outcome);

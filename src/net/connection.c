@@ -1,11 +1,13 @@
 #include "net/connection.h"
 
+#include <assert.h>
 #include <event2/event_struct.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #define TURN_OUTPUT_BYTES ((size_t)256 << 10) /* after this much, others get their turn */
 #define UNREAD_OUTPUT_BYTES ((size_t)4 << 20) /* for clients that send all before they read */
+#define LONG_READ_BYTES ((size_t)1 << 20)     /* inside a large request */
 #define LINGER_US 2000000
 #define STOP_QUIET_US 100000 /* for a request that was on its way when stopping began */
 
@@ -30,6 +32,8 @@ struct connection {
     bool yielding; /* its task is posted, for another turn after the other connections' */
     bool broken;   /* to be closed as soon as nothing is coming back to it */
     bool has_read;
+    bool may_have_more; /* to read, of which no event will tell */
+    bool peer_has_closed;
 
     struct event read_event;
     struct event write_event;
@@ -196,7 +200,7 @@ static void proceed(struct connection *connection)
 
     if (connection->broken && !is_expected_back(connection))
         destroy(connection);
-    else if (wants_input && stream_has_unread(&connection->stream))
+    else if (wants_input && connection->may_have_more)
         event_active(&connection->read_event, EV_READ, 0);
 }
 
@@ -233,21 +237,25 @@ static void refuse(struct connection *connection, const struct error *error)
     proceed(connection);
 }
 
-/* `fresh_bytes` lie in the worker's input, and come after what the connection holds. */
+/* `fresh_bytes` were just read: behind what the connection held, or else into the worker's input.
+ */
 static void take_turn(struct connection *connection, size_t fresh_bytes)
 {
     struct channel *channel = &connection->channel;
     struct worker *worker = connection->worker;
     bool was_idle = unconsumed(connection) == 0;
     channel->input_stays = connection->input.length > 0;
-    if (channel->input_stays) {
-        buffer_append(&connection->input, worker->input, fresh_bytes);
-        connection->broken |= connection->input.failed;
-    }
+    if (channel->input_stays)
+        connection->input.length += fresh_bytes;
     channel->input =
         channel->input_stays ? connection->input.bytes + connection->consumed : worker->input;
     channel->input_length = channel->input_stays ? unconsumed(connection) : fresh_bytes;
-    open_turn(connection);
+    channel->others_are_ready =
+        fresh_bytes > 0 && !channel->input_stays && !connection->writing && !connection->yielding &&
+        (worker->soon_count > 0 ||
+         event_base_get_num_events(worker->loop.base, EVENT_BASE_COUNT_ACTIVE) > 1);
+    if (connection->turn != TURN_SOON)
+        open_turn(connection);
 
     size_t offered = channel->input_length;
     enum turn before = connection->turn;
@@ -256,6 +264,11 @@ static void take_turn(struct connection *connection, size_t fresh_bytes)
     } while (connection->turn == TURN_AGAIN && channel->trusted &&
              worker->output.length < TURN_OUTPUT_BYTES);
 
+    if (connection->turn == TURN_SOON) {
+        assert(channel->input_length == 0 && worker->output.length == 0);
+        worker->soon[worker->soon_count++] = connection;
+        return;
+    }
     if (was_idle || before != TURN_READ || channel->input_length < offered)
         connection->since_us = channel->now_us;
     if (connection->turn == TURN_READ &&
@@ -271,12 +284,26 @@ static void take_turn(struct connection *connection, size_t fresh_bytes)
         proceed(connection);
 }
 
+void connections_serve_soon(struct worker *worker)
+{
+    void *sessions[MAX_SOON];
+    size_t count = worker->soon_count;
+    for (size_t i = 0; i < count; i++)
+        sessions[i] = worker->soon[i]->session;
+    if (count > 0)
+        worker->context->protocol->prefetch(sessions, count);
+    worker->soon_count = 0;
+    for (size_t i = 0; i < count; i++)
+        take_turn(worker->soon[i], 0);
+}
+
 /* Events. */
 
 static void on_readable(evutil_socket_t descriptor, short events, void *argument)
 {
-    (void)descriptor, (void)events;
+    (void)descriptor;
     struct connection *connection = argument;
+    connection->peer_has_closed |= (events & EV_CLOSED) != 0;
     if ((connection->turn != TURN_READ && !connection->lingering) || connection->broken) {
         watch(&connection->read_event, &connection->reading, false);
         return;
@@ -291,7 +318,14 @@ static void on_readable(evutil_socket_t descriptor, short events, void *argument
     size_t size = READ_BYTES;
     if (!connection->channel.trusted && !connection->lingering)
         size = UNTRUSTED_BYTES - unconsumed(connection) % UNTRUSTED_BYTES;
-    ssize_t count = stream_read(&connection->stream, connection->worker->input, size);
+    else if (unconsumed(connection) > READ_BYTES)
+        size = LONG_READ_BYTES;
+    char *to = connection->input.length > 0 ? buffer_begin(&connection->input, size)
+                                            : connection->worker->input;
+    ssize_t count = to ? stream_read(&connection->stream, to, size) : IO_FAILED;
+    connection->may_have_more =
+        count > 0 && ((size_t)count == size || connection->peer_has_closed ||
+                      stream_has_unread(&connection->stream));
     if (count == IO_WANTS_READ)
         return;
     if (count == IO_WANTS_WRITE) {
@@ -301,9 +335,16 @@ static void on_readable(evutil_socket_t descriptor, short events, void *argument
             count_one(connection->worker->context->counters, COUNT_TLS_FAILURES);
         connection->broken = true;
         proceed(connection);
-    } else if (!connection->lingering) {
+    } else if (connection->lingering) {
+        proceed(connection);
+    } else {
         connection->channel.input_ended = count == IO_ENDED;
+        struct worker *worker = connection->worker;
         take_turn(connection, (size_t)MAX(count, 0));
+        if (worker->soon_count == MAX_SOON)
+            connections_serve_soon(worker);
+        else if (worker->soon_count == 1)
+            event_active(worker->serve_soon, 0, 0); /* it runs after all that are ready now */
     }
 }
 
@@ -341,9 +382,12 @@ static void start(struct task *task)
     struct worker *worker = connection->worker;
     int descriptor = connection->stream.descriptor;
     LIST_INSERT_HEAD(&worker->connections, connection, link);
-    event_assign(&connection->read_event, worker->loop.base, descriptor, EV_READ | EV_PERSIST,
+    /* By edges, connections are served in the order that their requests came, and the kernel polls
+     * each once less. OpenSSL does not tell whether it has emptied the socket. */
+    short mode = connection->stream.tls ? EV_PERSIST : EV_PERSIST | EV_ET;
+    event_assign(&connection->read_event, worker->loop.base, descriptor, EV_READ | EV_CLOSED | mode,
                  on_readable, connection);
-    event_assign(&connection->write_event, worker->loop.base, descriptor, EV_WRITE | EV_PERSIST,
+    event_assign(&connection->write_event, worker->loop.base, descriptor, EV_WRITE | mode,
                  on_writable, connection);
     task->run = after_yielding;
 

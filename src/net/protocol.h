@@ -11,6 +11,8 @@
 /* All that a connection holds of the input of a caller who is not yet trusted. */
 #define UNTRUSTED_BYTES ((size_t)8192)
 
+#define MAX_SOON 32 /* that are served together */
+
 struct peer {
     bool on_unix_socket;
     struct in6_addr address;
@@ -32,7 +34,8 @@ struct channel {
     bool input_stays; /* what is consumed now stays where it is throughout a TURN_WAIT */
     bool input_ended;
     bool stopping;
-    bool lacks_tls; /* the caller speaks in the clear to a port with TLS */
+    bool others_are_ready; /* so the answer may be TURN_SOON */
+    bool lacks_tls;        /* the caller speaks in the clear to a port with TLS */
 
     /* Set by the protocol. */
     bool trusted;
@@ -43,6 +46,7 @@ struct channel {
 enum turn {
     TURN_READ,  /* no whole request is left */
     TURN_AGAIN, /* there may be more to do without reading */
+    TURN_SOON,  /* a little was read: serve it again once others that are ready have been read */
     TURN_WAIT,  /* it is busy, and takes no more input until it is resumed */
     TURN_CLOSE,
 };
@@ -50,6 +54,8 @@ enum turn {
 struct protocol {
     void *(*open)(struct protocol *protocol, struct channel *channel);
     enum turn (*serve)(void *session);
+    /* Before sessions that said TURN_SOON are served again, so that their cache misses overlap. */
+    void (*prefetch)(void *const *sessions, size_t count);
     /* Gives a last reply, to the request that is unfinished. */
     enum turn (*refuse)(void *session, const struct error *error);
     void (*close)(void *session);

@@ -48,6 +48,12 @@ static void tick(evutil_socket_t unused, short events, void *argument)
         event_base_loopbreak(worker->loop.base);
 }
 
+static void serve_soon(evutil_socket_t unused, short events, void *worker)
+{
+    (void)unused, (void)events;
+    connections_serve_soon(worker);
+}
+
 static void begin_stopping(struct task *task)
 {
     struct worker *worker = CONTAINER_OF(task, struct worker, stop_task);
@@ -65,7 +71,8 @@ static bool worker_init(struct worker *worker, const struct net_context *context
         return false;
     struct timeval interval = timeval_of(MIN(TICK_US, context->bounds.request_us / 4));
     worker->tick = event_new(worker->loop.base, -1, EV_PERSIST, tick, worker);
-    return worker->tick && event_add(worker->tick, &interval) == 0;
+    worker->serve_soon = event_new(worker->loop.base, -1, 0, serve_soon, worker);
+    return worker->tick && worker->serve_soon && event_add(worker->tick, &interval) == 0;
 }
 
 /* From another thread: answer what has been read, close everything, and end the loop. */
@@ -79,6 +86,8 @@ static void worker_finish(struct worker *worker)
 {
     if (worker->tick)
         event_free(worker->tick);
+    if (worker->serve_soon)
+        event_free(worker->serve_soon);
     loop_finish(&worker->loop);
     buffer_finish(&worker->output);
 }

@@ -14,7 +14,7 @@ ssize_t stream_read(struct stream *stream, void *bytes, size_t size)
     ssize_t count = syscall(SYS_recvfrom, stream->descriptor, bytes, size, 0, NULL, NULL);
     if (count >= 0)
         return count > 0 ? count : IO_ENDED;
-    return errno == EAGAIN || errno == EINTR ? IO_WANTS_READ : IO_FAILED;
+    return errno == EAGAIN ? IO_WANTS_READ : IO_FAILED;
 }
 
 ssize_t stream_write(struct stream *stream, const void *bytes, size_t size)
@@ -24,7 +24,7 @@ ssize_t stream_write(struct stream *stream, const void *bytes, size_t size)
     ssize_t count = syscall(SYS_sendto, stream->descriptor, bytes, size, MSG_NOSIGNAL, NULL, 0);
     if (count >= 0)
         return count;
-    return errno == EAGAIN || errno == EINTR ? IO_WANTS_WRITE : IO_FAILED;
+    return errno == EAGAIN ? IO_WANTS_WRITE : IO_FAILED;
 }
 
 bool stream_drop_tls_if_clear(struct stream *stream)

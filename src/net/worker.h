@@ -39,6 +39,10 @@ struct worker {
     LIST_HEAD(, connection) connections;
     _Atomic size_t connection_count; /* with those still on their way to it */
 
+    struct connection *soon[MAX_SOON];
+    size_t soon_count;
+    struct event *serve_soon;
+
     /* Lent to one connection at a time, so that an idle one holds no buffers. */
     struct buffer output;
     char input[READ_BYTES];

@@ -182,17 +182,48 @@ static enum turn next_turn(const struct session *session)
     return session->has_more ? TURN_AGAIN : TURN_READ;
 }
 
+/* A batch of many overlaps its own cache misses. One of a single request can only do so with those
+ * of other connections. */
+static bool gains_from_company(const struct session *session)
+{
+    const struct channel *channel = session->channel;
+    const struct batch *batch = session->in_flight;
+    return channel->others_are_ready && channel->input_length == 0 &&
+           channel->output->length == 0 && session->in_flight_count == 1 &&
+           batch->phase == BATCH_OPEN && batch->call_count == 1 &&
+           call_transaction(batch->calls)->count > 0 && session->api->store->table;
+}
+
 static enum turn serve(void *argument)
 {
     struct session *session = argument;
     if (session->in_flight)
         advance_batches(session);
-    if (may_read(session) && open_batch(session)) {
-        read_requests(session);
-        send_batch_off(session);
-        advance_batches(session);
+    if (!may_read(session) || session->channel->input_length == 0) {
+        session->has_more &= session->channel->input_length > 0;
+        return next_turn(session);
     }
+    if (!open_batch(session))
+        return next_turn(session);
+    read_requests(session);
+    send_batch_off(session);
+    if (gains_from_company(session)) {
+        session->channel->is_busy = true;
+        batch_hold_settings(session->in_flight);
+        return TURN_SOON;
+    }
+    advance_batches(session);
     return next_turn(session);
+}
+
+static void prefetch(void *const *sessions, size_t count)
+{
+    uint64_t hashes[MAX_SOON];
+    for (size_t i = 0; i < count; i++) {
+        const struct session *session = sessions[i];
+        hashes[i] = call_transaction(session->in_flight->calls)->steps->key.hash;
+    }
+    table_prefetch(((const struct session *)sessions[0])->api->store->table, hashes, count);
 }
 
 static enum turn refuse(void *argument, const struct error *error)
@@ -232,5 +263,6 @@ static void close_session(void *argument)
 void sessions_init(struct sessions *sessions, struct api *api,
                    const struct dialect *const *dialects)
 {
-    *sessions = (struct sessions){{open_session, serve, refuse, close_session}, api, dialects};
+    *sessions =
+        (struct sessions){{open_session, serve, prefetch, refuse, close_session}, api, dialects};
 }

@@ -8,7 +8,9 @@
 
 #define EVENTS_AT_ONCE 32
 #define TEXT_BYTES_PER_SHARD ((size_t)4 << 20) /* growing a shard needs its memory twice */
-#define CACHED_BYTES ((size_t)1 << 19)         /* a smaller table gains nothing from prefetching */
+#define CACHED_BYTES ((size_t)1 << 18)         /* a smaller table gains nothing from prefetching */
+#define TEXT_BYTES_PER_LIKELY_USER 256
+#define MAX_LIKELY_USERS 16384
 #define MAX_UNITLESS_STAMP_US (INT64_C(9000000000000) * RL_SECOND)
 #define MAX_SECONDS_STAMP_US ((INT64_C(1) << 32) * RL_SECOND - 1)
 
@@ -120,17 +122,21 @@ static bool decide_pending(struct replay *replay, struct buffer *out, struct err
 
     struct transaction transaction = {
         .action = ACTION_CHECK, .wants_verdict_only = true, .count = 1};
+    static const char results[][8] = {"false,", "true,"};
+    char *to = buffer_begin(out, EVENTS_AT_ONCE * sizeof(*results));
+    if (!to)
+        return FAIL_NO_MEMORY(error);
     for (size_t i = 0; i < replay->pending; i++, replay->decided++) {
         transaction.steps = &replay->steps[i];
         transaction.moment.stamp_us = replay->stamps_us[i];
         enum failure failure = table_apply(replay->table, &transaction);
         if (failure)
             return refuse_event(replay, failure, error);
-        if (transaction.steps->outcome.allowed)
-            buffer_put(out, "true,");
-        else
-            buffer_put(out, "false,");
+        bool allowed = transaction.steps->outcome.allowed;
+        memcpy(to, results[allowed], sizeof(*results));
+        to += strlen("false,") - allowed;
     }
+    buffer_end(out, to);
     replay->pending = 0;
     arena_reset(&replay->names);
     return true;
@@ -161,8 +167,6 @@ static bool run_events(struct replay *replay, struct json_cursor *cursor, struct
         if (!are_valid)
             return FAIL_IN(error, "events[%zu]: ", replay->decided);
     }
-    if (out->failed)
-        return FAIL_NO_MEMORY(error);
     out->length -= replay->decided > 0; /* the last comma */
     buffer_put(out, "]}");
     return !out->failed || FAIL_NO_MEMORY(error);
@@ -219,6 +223,8 @@ bool replay_run(const struct replay_request *request, const struct settings *set
         .table = table_create(&(struct table_options){
             .seed = settings->seed,
             .shard_count = MIN(request->text.length / TEXT_BYTES_PER_SHARD + 1, MAX_SHARDS),
+            .likely_records =
+                MIN(request->text.length / TEXT_BYTES_PER_LIKELY_USER, MAX_LIKELY_USERS),
             .unlocked = true,
         }),
     };

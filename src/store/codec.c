@@ -64,13 +64,14 @@ size_t codec_encode(const struct record *record, char *bytes)
 {
     const struct limit *limit = record->limit;
     int64_t words[MAX_RECORD_WORDS];
-    size_t count = record_pack(record, words);
+    size_t count = record_words(record);
+    record_pack(record, words, count);
     const int64_t head[HEAD_COUNT] = {limit->kind->code, record->flags, (int64_t)count,
                                       limit->capacity};
     size_t length = 0;
     bytes[length++] = VERSION_2[0];
     length += put_numbers(bytes + length, head, HEAD_COUNT);
-    length += put_numbers(bytes + length, limit->values, limit->kind->stated_values);
+    length += put_numbers(bytes + length, limit->values, STATED_VALUES);
     return length + put_numbers(bytes + length, words, count);
 }
 
@@ -97,7 +98,7 @@ static bool decode_version_2(struct text *text, struct record *record, const str
     struct limit limit = {*kind, head[CAPACITY]};
     int64_t words[MAX_RECORD_WORDS];
     size_t count = (size_t)head[WORD_COUNT];
-    return *kind && take_numbers(text, limit.values, limit.kind->stated_values) &&
+    return *kind && take_numbers(text, limit.values, STATED_VALUES) &&
            adopt_limit(record, &limit, likely) && take_numbers(text, words, count) &&
            record_unpack(record, &record->own_limit, (unsigned)head[FLAGS], words, count);
 }

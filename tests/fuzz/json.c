@@ -15,7 +15,9 @@ static void require(bool condition)
 static void compare(const cJSON *flat, const cJSON *parsed, struct arena *arena)
 {
     if (!json_is(flat, JSON_UNREAD)) {
-        require(flat->type == parsed->type && text_equal(json_text(flat), json_text(parsed)));
+        require(!json_is(flat, JSON_SMALL) || flat->valuedouble == parsed->valuedouble);
+        require((flat->type & ~JSON_SMALL) == parsed->type &&
+                text_equal(json_text(flat), json_text(parsed)));
         if (json_is(flat, cJSON_Number))
             require(strtod(arena_copy(arena, json_text(flat)), NULL) == parsed->valuedouble);
         return;

@@ -18,7 +18,7 @@ static bool use_bucket(void *unused, const struct key *key, const struct record 
     struct transaction check = {
         .steps = &step, .count = 1, .moment = {.now_us = NOW_US, .stamp_us = UNSTAMPED}};
     struct record copy = *record;
-    if (rule_apply(&check, &(struct record *){&copy}) != FAILURE_NONE ||
+    if (rule_apply(&check, &(struct record *){&copy}, 1) != FAILURE_NONE ||
         step.outcome.state.remaining > step.outcome.limit.capacity)
         abort();
     return record_expiry_us(record, FULL_GRACE) < NOW_US;

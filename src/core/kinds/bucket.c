@@ -38,6 +38,12 @@ static void set(struct record *record, enum amount amount, wide parts)
     record->state[amount + 1] = (int64_t)(parts >> 64);
 }
 
+/* Without a branch, which no processor could predict. */
+static wide at_least_zero(wide amount)
+{
+    return amount & ~(amount >> 127);
+}
+
 static wide parts_of(const struct limit *limit, int64_t tokens)
 {
     return (wide)tokens * limit->values[PARTS_PER_TOKEN];
@@ -57,18 +63,18 @@ static int64_t time_to_gain(const struct limit *limit, wide parts)
 /* Only what a full bucket has no room for pays off what was set aside. */
 static void gain(struct record *record, wide parts)
 {
-    wide spent = get(record, SPENT);
-    set(record, SPENT, MAX(spent - parts, 0));
-    if (parts > spent)
-        set(record, SET_ASIDE, MAX(get(record, SET_ASIDE) - (parts - spent), 0));
+    wide spent = get(record, SPENT) - parts;
+    set(record, SPENT, at_least_zero(spent));
+    if (get(record, SET_ASIDE) > 0)
+        set(record, SET_ASIDE, at_least_zero(get(record, SET_ASIDE) + MIN(spent, 0)));
 }
 
-static void advance(struct record *record, int64_t elapsed_us)
+void bucket_advance(struct record *record, int64_t elapsed_us)
 {
     gain(record, (wide)elapsed_us * record->limit->values[PARTS_PER_US]);
 }
 
-static int64_t wait_us(const struct record *record, int64_t tokens)
+int64_t bucket_wait_us(const struct record *record, int64_t tokens)
 {
     const struct limit *limit = record->limit;
     if (tokens > limit->capacity)
@@ -76,7 +82,7 @@ static int64_t wait_us(const struct record *record, int64_t tokens)
     return time_to_gain(limit, get(record, SPENT) - parts_of(limit, limit->capacity - tokens));
 }
 
-static void take(struct record *record, int64_t tokens)
+void bucket_take(struct record *record, int64_t tokens)
 {
     const struct limit *limit = record->limit;
     wide spent = get(record, SPENT) + parts_of(limit, tokens);
@@ -125,7 +131,7 @@ void bucket_set_level(struct record *record, struct level level)
     set(record, SPENT, parts_of(limit, limit->capacity - level.tokens) - level.parts);
 }
 
-static struct state describe(const struct record *record)
+struct state bucket_describe(const struct record *record)
 {
     int64_t tokens = bucket_level(record).tokens;
     int64_t remaining = MAX(tokens, 0);
@@ -133,7 +139,8 @@ static struct state describe(const struct record *record)
         .remaining = remaining,
         .debt = remaining - tokens,
         .reset_after_us = time_to_gain(record->limit, get(record, SPENT)),
-        .grows_after_us = remaining < record->limit->capacity ? wait_us(record, remaining + 1) : 0,
+        .grows_after_us =
+            remaining < record->limit->capacity ? bucket_wait_us(record, remaining + 1) : 0,
     };
 }
 
@@ -226,16 +233,15 @@ const struct kind bucket_kind = {
     .name = "bucket",
     .code = 1,
     .members = members,
-    .stated_values = PARTS_PER_US,
     .state_words = STATE_WORDS,
     .derive = derive,
     .span_us = span_us,
     .is_valid = is_valid,
-    .advance = advance,
+    .advance = bucket_advance,
     .change_limit = change_limit,
-    .wait_us = wait_us,
-    .take = take,
+    .wait_us = bucket_wait_us,
+    .take = bucket_take,
     .give_back = give_back,
-    .describe = describe,
+    .describe = bucket_describe,
     .expires_after_us = expires_after_us,
 };

@@ -6,6 +6,12 @@
 
 extern const struct kind bucket_kind;
 
+/* Those of its functions that every check calls, for the rule to inline. */
+void bucket_advance(struct record *record, int64_t elapsed_us);
+int64_t bucket_wait_us(const struct record *record, int64_t tokens);
+void bucket_take(struct record *record, int64_t tokens);
+struct state bucket_describe(const struct record *record);
+
 /* Its rate is not derived yet. */
 struct limit bucket_limit(int64_t capacity, int64_t refill, int64_t refill_millionths,
                           int64_t period_us);

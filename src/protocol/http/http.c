@@ -84,7 +84,7 @@ static bool add_call(struct session *session, const struct http_head *head,
     if (!admitted || !http_decode(session, head, route, body, call, error))
         call_fail(session->batch, call, error);
 
-    *parser = (struct http_parser){0};
+    http_parser_reset(parser);
     channel->long_request = false;
     return true;
 }

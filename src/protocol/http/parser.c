@@ -202,11 +202,13 @@ static struct text without_authority(struct text target)
 bool http_describe(const struct http_parser *parser, const char *input, struct http_head *head,
                    struct error *error)
 {
-    *head = (struct http_head){
-        .method = (enum llhttp_method)parser->llhttp.method,
-        .is_version_1_0 = parser->llhttp.http_minor == 0,
-        .query = without_authority((struct text){input + parser->target_at, parser->target_length}),
-    };
+    head->method = (enum llhttp_method)parser->llhttp.method;
+    head->is_version_1_0 = parser->llhttp.http_minor == 0;
+    head->expects_continue = false;
+    head->host = head->origin = head->authorization = (struct text){0};
+    head->forwarded_count = 0;
+    head->query =
+        without_authority((struct text){input + parser->target_at, parser->target_length});
     head->path = text_split(&head->query, '?');
 
     struct text rest =

@@ -9,7 +9,7 @@
 #define MAX_HEAD_BYTES ((size_t)32 << 10)
 #define MAX_FORWARDED_HEADERS 8
 
-/* Zero it for each request. */
+/* It starts zeroed. */
 struct http_parser {
     size_t parsed;
     size_t target_at;
@@ -22,6 +22,11 @@ struct http_parser {
     char *input;
     llhttp_t llhttp;
 };
+
+static inline void http_parser_reset(struct http_parser *parser)
+{
+    parser->parsed = parser->target_length = parser->head_length = parser->max_body_bytes = 0;
+}
 
 /* The headers that matter to the daemon. One that is absent has NULL bytes. */
 struct http_head {

@@ -80,12 +80,14 @@ static inline void put_item(struct buffer *out, const char *header, bool *starte
 static inline void put_parameters(struct buffer *out, const char *amount_key, int64_t amount,
                                   const char *duration_key, int64_t duration_us)
 {
-    buffer_put(out, amount_key);
-    buffer_put_integer(out, MIN(amount, MAX_HEADER_NUMBER));
-    if (duration_us != RL_NEVER) {
-        buffer_put(out, duration_key);
-        buffer_put_integer(out, seconds_rounded_up(duration_us));
-    }
+    char *to = buffer_begin(out, 2 * (size_t)NUMBER_ROOM);
+    if (!to)
+        return;
+    to = write_integer(write_literal(to, amount_key), (uint64_t)MIN(amount, MAX_HEADER_NUMBER));
+    if (duration_us != RL_NEVER)
+        to = write_integer(write_literal(to, duration_key),
+                           (uint64_t)seconds_rounded_up(duration_us));
+    buffer_end(out, to);
 }
 
 static void end_header(struct buffer *out, bool *started)
@@ -96,7 +98,8 @@ static void end_header(struct buffer *out, bool *started)
 }
 
 /* A shadow policy stays out of the first two, which clients obey. */
-static void put_limit_headers(struct buffer *out, const struct transaction *transaction)
+__attribute__((flatten)) static void put_limit_headers(struct buffer *out,
+                                                       const struct transaction *transaction)
 {
     const struct step *end = transaction->steps + transaction->count;
     bool started = false;
@@ -152,13 +155,11 @@ static void put_body(struct batch *batch, const struct call *call, const struct 
     if (!out->failed && out->bytes[out->length - 1] != '\n')
         buffer_put(out, "\n");
 
-    char bytes[32];
-    struct buffer end_of_head = BUFFER_OVER(bytes);
-    buffer_put_integer(&end_of_head, (int64_t)(out->length - start));
-    buffer_put(&end_of_head, "\r\n\r\n");
+    char length[NUMBER_ROOM];
+    char *end = write_literal(write_integer(length, out->length - start), "\r\n\r\n");
     if (frame->has_no_body)
         out->length = start;
-    buffer_insert(out, start, buffer_text(&end_of_head));
+    buffer_insert(out, start, text_between(length, end));
 }
 
 void http_reply_write(struct batch *batch, const struct call *call, struct buffer *out)

@@ -128,7 +128,7 @@ static bool apply(struct entry *entry, const struct round *round)
         redis_value_read(&entry->guesses[i]->item.next, records[i], transaction->steps[i].limit);
     }
 
-    entry->request->failure = rule_apply(transaction, records);
+    entry->request->failure = rule_apply(transaction, records, transaction->count);
     for (size_t i = 0; i < transaction->count && !entry->request->failure; i++) {
         struct guess *guess = entry->guesses[i];
         const struct record *record = records[i]->fate == RECORD_WRITTEN ? records[i] : NULL;

@@ -81,10 +81,8 @@ static void abandon(struct script_call *run, const char *fault)
 
 static void put_integer(struct link *link, int64_t number)
 {
-    char digits[24];
-    struct buffer text = BUFFER_OVER(digits);
-    buffer_put_integer(&text, number);
-    link_put(link, buffer_text(&text));
+    char digits[NUMBER_ROOM];
+    link_put(link, text_between(digits, write_integer(digits, (uint64_t)number)));
 }
 
 #define FOR_EACH_ITEM(item, run)                                                                   \
