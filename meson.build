@@ -12,6 +12,7 @@ sodium = dependency('libsodium')
 openssl = dependency('openssl', version: '>= 3.0', required: get_option('tls'))
 systemd = dependency('libsystemd', required: get_option('systemd'))
 hiredis = dependency('hiredis', include_type: 'system', required: get_option('redis'))
+glib = dependency('glib-2.0', version: '>= 2.68', include_type: 'system', required: get_option('time_zones'))
 cmocka = dependency('cmocka', required: false)
 
 add_project_arguments(
@@ -19,6 +20,7 @@ add_project_arguments(
   '-DVERSION="@0@"'.format(meson.project_version()),
   '-DHAVE_SYSTEMD=@0@'.format(systemd.found().to_int()),
   '-DHAVE_REDIS=@0@'.format(hiredis.found().to_int()),
+  '-DHAVE_TIME_ZONES=@0@'.format(glib.found().to_int()),
   '-Wconversion',
   '-Wshadow',
   '-Wno-missing-field-initializers',

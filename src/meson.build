@@ -4,6 +4,8 @@ includes = include_directories('.', '../include')
 core = static_library(
   'core',
   files(
+    'core/ids.c',
+    'core/in_force.c',
     'core/key.c',
     'core/kinds/bucket.c',
     'core/ledger.c',
@@ -72,7 +74,11 @@ sources = files(
   'config/policies.c',
   'config/server.c',
   'config/store.c',
+  'config/variants.c',
+  'core/calendar.c',
   'core/kinds/kinds.c',
+  'core/kinds/quota.c',
+  'core/kinds/window.c',
   'daemon/daemon.c',
   'daemon/systemd.c',
   'json/fields.c',
@@ -141,6 +147,7 @@ endforeach
 libraries = [
   dependency('libevent_core'),
   dependency('libcjson', include_type: 'system'),
+  glib,
   hiredis,
   llhttp,
   openssl,

@@ -27,7 +27,7 @@ struct batch *batch_open(struct api *api, size_t worker, struct loop *loop, int6
                                     TIMESTAMP_TOLERANCE_US};
     batch->calls = batch->last_call = NULL;
     batch->call_count = 0;
-    batch->closed = batch->holds_settings = false;
+    batch->takes_no_more = batch->holds_settings = false;
     batch->brought_limit = NULL;
     batch->own_policy = NULL;
     batch->phase = BATCH_OPEN;
@@ -118,7 +118,8 @@ struct call *batch_add_item(struct batch *batch, struct call *call, struct call 
 
 bool batch_is_full(const struct batch *batch)
 {
-    return batch->closed || batch->call_count >= MAX_CALLS || arena_has_spilled(&batch->arena);
+    return batch->takes_no_more || batch->call_count >= MAX_CALLS ||
+           arena_has_spilled(&batch->arena);
 }
 
 void call_fail(struct batch *batch, struct call *call, const struct error *error)
@@ -222,6 +223,11 @@ static void report_failure(struct batch *batch, struct call *call)
         [FAILURE_BAD_LIMIT] =
             {ERROR_INVALID_REQUEST,
              "refill per period, as tokens per microsecond, does not fit 63 bits"},
+        [FAILURE_ID_REUSED] = {ERROR_ID_REUSED, "this id was used for another operation or other "
+                                                "tokens, or has been settled"},
+        [FAILURE_TOO_MANY_RESIZES] =
+            {ERROR_INVALID_REQUEST,
+             "four resizes are in force or waiting to return; restore first"},
         [FAILURE_TABLE_FULL] = {ERROR_TABLE_FULL,
                                 "buckets that are in use take up this policy's share of "
                                 "max_memory_mb"},
@@ -256,6 +262,17 @@ static void count_decision(struct batch *batch, const struct step *step, bool al
     tally_count_denied(tally, batch->worker, step->outcome.would_deny, &key, batch->moment.now_us);
 }
 
+static void count_events(struct counters *counters, enum action action,
+                         const struct outcome *outcome)
+{
+    if (outcome->started_block)
+        count_one(counters, COUNT_BLOCKS);
+    if (outcome->is_repeated)
+        count_one(counters, COUNT_REPEATS);
+    else if (action == ACTION_SETTLE && !outcome->was_held)
+        count_one(counters, COUNT_LATE_SETTLES);
+}
+
 static void conclude(struct batch *batch, struct call *call)
 {
     const struct transaction *transaction = call_transaction(call);
@@ -270,7 +287,9 @@ static void conclude(struct batch *batch, struct call *call)
         const struct step *step = &transaction->steps[i];
         if (step->outcome.lag_us > 0 && transaction->moment.stamp_us != UNSTAMPED)
             count_one(batch->api->counters, COUNT_LATE_TIMESTAMPS);
-        if (transaction->action == ACTION_CHECK)
+        if (transaction->id_keys || !allowed)
+            count_events(batch->api->counters, transaction->action, &step->outcome);
+        if (transaction->action == ACTION_CHECK && !(step->outcome.is_repeated && allowed))
             count_decision(batch, step, allowed);
     }
 }

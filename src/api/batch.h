@@ -47,7 +47,7 @@ struct batch {
     struct call *calls;
     struct call *last_call;
     size_t call_count;
-    bool closed; /* its last call must see all that came before it, and nothing after */
+    bool takes_no_more; /* its last call must not see what comes after it */
 
     /* The last limit that a caller brought, since the next one is likely the same. */
     const struct limit *brought_limit;

@@ -1,164 +1,154 @@
 #include "api/bucket_operations.h"
 
-#include "api/replies.h"
 #include "policy/limits.h"
 #include "json/values.h"
 
-bool decode_user(struct batch *batch, const struct fields *fields, struct text *user,
-                 struct error *error)
-{
-    if (!fields->of[FIELD_USER])
-        return FAIL(error, "user is missing: it is a string, or an integer");
-    return read_user(fields->of[FIELD_USER], 1, &batch->arena, user, error);
-}
+#define BESIDE_ALL (TAKES(TIMESTAMP) | TAKES(ID) | TAKES(TTL) | TAKES(FOR))
 
-static const struct policy *decode_policy(struct batch *batch, const struct fields *fields,
-                                          enum action action, struct error *error)
+static const struct policy *decode_own_limit(struct batch *batch, const struct fields *fields,
+                                             struct error *error)
 {
-    /* The limit that a resize brings is the new one, and does not stand for a policy. */
-    if (!(fields->given & TAKES_OWN_LIMIT) || action == ACTION_RESIZE)
-        return settings_policy(batch->settings, fields->of[FIELD_POLICY], error);
-    if (fields->of[FIELD_POLICY]) {
+    struct limit limit;
+    if (fields->of[FIELD_RESET_DAY]) {
         error_set(error, ERROR_INVALID_REQUEST,
-                  "give either policy, or capacity, refill and period; not both");
+                  "reset_day needs a policy: a request's own limit is a bucket");
         return NULL;
     }
-    struct limit limit;
     if (!limit_read(limit_members_of(fields), &limit, error))
         return NULL;
     return batch_own_policy(batch, &limit, error);
+}
+
+static bool decode_terms(struct batch *batch, const struct fields *fields, enum action action,
+                         struct request_item *item, struct error *error)
+{
+    struct limit_members members = limit_members_of(fields);
+    struct limit_patch *terms = arena_allocate(&batch->arena, sizeof(*terms));
+    if (!terms)
+        return FAIL_NO_MEMORY(error);
+    item->terms = terms;
+    item->terms_kind = item->policy->limit.kind;
+    if (item->policy->members) {
+        if (action != ACTION_RESIZE && (fields->given & TAKES_OWN_LIMIT))
+            return FAIL(error, "%s cannot be given for a group, which takes only reset_day",
+                        fields_first_name(fields->given & TAKES_OWN_LIMIT));
+        item->terms_kind = limit_kind_of(members);
+    }
+    return limit_read_patch(members, item->terms_kind, terms, error);
 }
 
 static bool decode_item(struct batch *batch, const struct fields *fields, enum action action,
                         struct request_item *item, struct error *error)
 {
     const cJSON *tokens = fields->of[FIELD_TOKENS];
-    item->tokens = 1;
+    const cJSON *plan = fields->of[FIELD_PLAN];
+    item->tokens = action == ACTION_SETTLE ? AS_ESTIMATED : 1;
     item->limit = NULL;
-    if (!decode_user(batch, fields, &item->user, error))
+    item->plan.length = 0;
+    item->terms = NULL;
+    if (!fields_user(fields, &batch->arena, &item->user, error))
         return false;
-    item->policy = decode_policy(batch, fields, action, error);
+    if (action == ACTION_RESIZE && !fields->of[FIELD_CAPACITY])
+        return FAIL(error, "capacity is missing: it is this user's new capacity");
+
+    /* The limit that a resize brings is the new one, and does not stand for a policy. */
+    bool is_own =
+        (fields->given & TAKES_OWN_LIMIT) && !fields->of[FIELD_POLICY] && action != ACTION_RESIZE;
+    item->policy = is_own ? decode_own_limit(batch, fields, error)
+                          : settings_policy(batch->settings, fields->of[FIELD_POLICY], error);
     if (!item->policy)
+        return false;
+    if (!is_own && (fields->given & TAKES_TERMS) &&
+        !decode_terms(batch, fields, action, item, error))
+        return false;
+    if (plan && !read_string(plan, "plan", &item->plan, error))
         return false;
     return !tokens || read_whole(tokens, "tokens", 0, RL_MAX_TOKENS, &item->tokens, error);
 }
 
 static bool decode_item_of_all(struct batch *batch, struct json_cursor *cursor, enum action action,
-                               struct request_item *item, struct error *error)
+                               uint32_t takes, struct request_item *item, struct error *error)
 {
     struct fields fields;
     if (!fields_read(&fields, cursor, &batch->arena, error) ||
-        !fields_check(&fields, "check", TAKES_BUCKET | TAKES(TOKENS) | TAKES(MAX_WAIT), error))
+        !fields_check(&fields, action_names[action], takes & ~TAKES(ALL), error))
         return false;
     if (fields.of[FIELD_MAX_WAIT])
         return FAIL(error, "max_wait cannot be used with all");
-    if (fields.of[FIELD_TIMESTAMP])
-        return FAIL(error, "timestamp goes beside all, since its checks happen at one time");
+    if (fields.given & BESIDE_ALL)
+        return FAIL(error, "%s goes beside all, since it is the same for every item",
+                    fields_first_name(fields.given & BESIDE_ALL));
     return decode_item(batch, &fields, action, item, error);
 }
 
-static bool decode_all(struct batch *batch, const struct fields *fields, struct request *request,
-                       struct request_item *items, struct error *error)
+__attribute__((noinline)) static bool decode_all(struct batch *batch, const struct fields *fields,
+                                                 uint32_t takes, struct request *request,
+                                                 struct request_item *items, struct error *error)
 {
-    uint32_t beside = fields->given & ~(TAKES(ALL) | TAKES(TIMESTAMP) | TAKES(OP));
-    if (beside)
-        return FAIL(error, "%s cannot be used with all, which takes only timestamp beside it",
-                    fields_first_name(beside));
+    uint32_t misplaced = fields->given & ~(BESIDE_ALL | TAKES(ALL) | TAKES(OP));
+    if (fields->of[FIELD_MAX_WAIT])
+        return FAIL(error, "max_wait cannot be used with all");
+    if (misplaced)
+        return FAIL(error, "%s cannot be used with all: it goes in each item",
+                    fields_first_name(misplaced));
     const cJSON *all = fields->of[FIELD_ALL];
     struct json_cursor cursor = json_cursor_at(json_text(all));
     size_t count = 0;
     bool is_valid = json_is(all, JSON_UNREAD_ARRAY) && json_enter(&cursor, '[');
     for (; is_valid && json_has_item(&cursor, count, ']', error); count++) {
         is_valid = count < MAX_STEPS;
-        if (is_valid && !decode_item_of_all(batch, &cursor, request->action, &items[count], error))
+        if (is_valid &&
+            !decode_item_of_all(batch, &cursor, request->action, takes, &items[count], error))
             return FAIL_IN(error, "all[%zu]: ", count);
     }
     request->count = count;
-    return (is_valid && count > 0) || FAIL(error, "all must be an array of 1 to 16 checks");
+    return (is_valid && count > 0) || FAIL(error, "all must be an array of 1 to 16 items");
 }
 
-static bool decode_resize_members(struct batch *batch, const struct fields *fields,
-                                  struct request *request, struct error *error)
+static bool decode_id(const struct fields *fields, struct request *request, struct error *error)
 {
-    if (!fields->of[FIELD_CAPACITY])
-        return FAIL(error, "capacity is missing: it is this user's new capacity");
-    struct limit_patch *patch = arena_allocate(&batch->arena, sizeof(*patch));
-    if (!patch)
-        return FAIL_NO_MEMORY(error);
-    request->resize = patch;
-    return limit_read_patch(limit_members_of(fields), request->items->policy->limit.kind, patch,
-                            error);
+    const cJSON *id = fields->of[FIELD_ID];
+    const cJSON *ttl = fields->of[FIELD_TTL];
+    if (!id)
+        return FAIL(error, "ttl needs an id: it is how long that is remembered");
+    request->id = json_text(id);
+    if (!json_is(id, cJSON_String | cJSON_Raw) || request->id.length < 1 ||
+        request->id.length > MAX_ID_BYTES)
+        return FAIL(error, "id must be a string of 1 to 128 bytes");
+    if (ttl && !read_period(ttl, "ttl", &request->lasts_us, error))
+        return false;
+    return request->lasts_us <= DAY_US || FAIL(error, "ttl must be at most a day");
 }
 
-static bool decode_request(struct batch *batch, struct call *call, const struct fields *fields,
-                           enum action action, struct error *error)
+/* What is the same for all its buckets. */
+static bool decode_conditions(const struct fields *fields, struct request *request,
+                              struct error *error)
 {
     const cJSON *timestamp = fields->of[FIELD_TIMESTAMP];
     const cJSON *max_wait = fields->of[FIELD_MAX_WAIT];
-    struct request_item items[MAX_STEPS];
-    struct request request = {action, items, 1, .is_stamped = timestamp != NULL};
-    call->is_all = fields->of[FIELD_ALL] != NULL;
-    call->shows_wait = max_wait != NULL;
+    const cJSON *duration = fields->of[FIELD_FOR];
+    request->is_stamped = timestamp != NULL;
+    request->may_wait = max_wait != NULL;
+    if (timestamp && !read_timestamp(timestamp, &request->stamp_us, error))
+        return false;
+    if (max_wait && !read_max_wait(max_wait, &request->max_wait_us, error))
+        return false;
+    if (duration && !read_period(duration, "for", &request->lasts_us, error))
+        return false;
+    return !(fields->given & (TAKES(ID) | TAKES(TTL))) || decode_id(fields, request, error);
+}
 
-    if (call->is_all ? !decode_all(batch, fields, &request, items, error)
+bool decode_bucket_operation(struct batch *batch, struct call *call, const struct fields *fields,
+                             enum action action, uint32_t takes, struct error *error)
+{
+    struct request_item items[MAX_STEPS];
+    struct request request = {action, items, 1};
+    call->is_all = fields->of[FIELD_ALL] != NULL;
+    if (call->is_all ? !decode_all(batch, fields, takes, &request, items, error)
                      : !decode_item(batch, fields, action, items, error))
         return false;
-    if (action == ACTION_RESIZE && !decode_resize_members(batch, fields, &request, error))
-        return false;
-    if (timestamp && !read_timestamp(timestamp, &request.stamp_us, error))
-        return false;
-    if (max_wait && !read_max_wait(max_wait, &request.max_wait_us, error))
+    if ((fields->given & (BESIDE_ALL | TAKES(MAX_WAIT))) &&
+        !decode_conditions(fields, &request, error))
         return false;
     return call_ask(batch, call, &request, error);
-}
-
-bool decode_check(struct batch *batch, struct call *call, const struct fields *fields,
-                  struct error *error)
-{
-    call->encode = encode_check;
-    return decode_request(batch, call, fields, ACTION_CHECK, error);
-}
-
-bool decode_add(struct batch *batch, struct call *call, const struct fields *fields,
-                struct error *error)
-{
-    call->encode = encode_added;
-    return decode_request(batch, call, fields, ACTION_ADD, error);
-}
-
-bool decode_peek(struct batch *batch, struct call *call, const struct fields *fields,
-                 struct error *error)
-{
-    call->encode = encode_peek;
-    return decode_request(batch, call, fields, ACTION_PEEK, error);
-}
-
-bool decode_refund(struct batch *batch, struct call *call, const struct fields *fields,
-                   struct error *error)
-{
-    call->encode = encode_state;
-    return decode_request(batch, call, fields, ACTION_REFUND, error);
-}
-
-bool decode_charge(struct batch *batch, struct call *call, const struct fields *fields,
-                   struct error *error)
-{
-    call->encode = encode_state;
-    return decode_request(batch, call, fields, ACTION_CHARGE, error);
-}
-
-bool decode_resize(struct batch *batch, struct call *call, const struct fields *fields,
-                   struct error *error)
-{
-    call->encode = encode_resized;
-    call->must_persist = true;
-    return decode_request(batch, call, fields, ACTION_RESIZE, error);
-}
-
-bool decode_remove(struct batch *batch, struct call *call, const struct fields *fields,
-                   struct error *error)
-{
-    call->encode = encode_removed;
-    call->must_persist = true;
-    return decode_request(batch, call, fields, ACTION_REMOVE, error);
 }

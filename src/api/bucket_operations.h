@@ -4,11 +4,7 @@
 #include "api/request.h"
 #include "json/fields.h"
 
-typedef bool decoder(struct batch *batch, struct call *call, const struct fields *fields,
-                     struct error *error);
-
-decoder decode_check, decode_add, decode_peek, decode_refund, decode_charge, decode_resize,
-    decode_remove;
-
-bool decode_user(struct batch *batch, const struct fields *fields, struct text *user,
-                 struct error *error);
+/* `takes` is the operation's fields, of which those about one bucket may be in the items of `all`.
+ */
+bool decode_bucket_operation(struct batch *batch, struct call *call, const struct fields *fields,
+                             enum action action, uint32_t takes, struct error *error);

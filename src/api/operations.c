@@ -2,20 +2,25 @@
 
 #include "api/bucket_operations.h"
 #include "api/policy_operations.h"
+#include "api/replies.h"
 #include "replay/replay.h"
 
 #define MAX_ARRAY_ITEMS 1000
-#define TAKES_AMOUNT (TAKES_BUCKET | TAKES(TOKENS))
+#define TAKES_BUCKET (TAKES(USER) | TAKES(POLICY) | TAKES(PLAN) | TAKES_TERMS | TAKES(TIMESTAMP))
+#define TAKES_BUCKETS (TAKES_BUCKET | TAKES(ALL))
+#define TAKES_AMOUNTS (TAKES_BUCKETS | TAKES(TOKENS) | TAKES(ID) | TAKES(TTL))
 
 const struct operation operations[] = {
-    {"check", ROLE_CLIENT, TAKES_AMOUNT | TAKES(MAX_WAIT) | TAKES(ALL), .decode = decode_check},
-    {"replay", ROLE_CLIENT, REPLAY_FIELDS, .decode = NULL},
-    {"add", ROLE_CLIENT, TAKES_AMOUNT, .decode = decode_add},
-    {"peek", ROLE_CLIENT, TAKES_BUCKET, .decode = decode_peek, .answers_get = true},
-    {"refund", ROLE_CLIENT, TAKES_AMOUNT, .decode = decode_refund},
-    {"charge", ROLE_CLIENT, TAKES_AMOUNT, .decode = decode_charge},
-    {"resize", ROLE_ADMIN, TAKES_BUCKET, .decode = decode_resize},
-    {"remove", ROLE_ADMIN, TAKES_BUCKET, .decode = decode_remove},
+    {"check", ROLE_CLIENT, TAKES_AMOUNTS | TAKES(MAX_WAIT), ACTION_CHECK},
+    {"replay", ROLE_CLIENT, REPLAY_FIELDS},
+    {"settle", ROLE_CLIENT, TAKES_AMOUNTS, ACTION_SETTLE},
+    {"add", ROLE_CLIENT, TAKES_BUCKET | TAKES(TOKENS), ACTION_ADD},
+    {"peek", ROLE_CLIENT, TAKES_BUCKETS, ACTION_PEEK, .answers_get = true},
+    {"refund", ROLE_CLIENT, TAKES_AMOUNTS, ACTION_REFUND},
+    {"charge", ROLE_CLIENT, TAKES_AMOUNTS, ACTION_CHARGE},
+    {"resize", ROLE_ADMIN, (TAKES_BUCKETS & ~TAKES(RESET_DAY)) | TAKES(FOR), ACTION_RESIZE},
+    {"restore", ROLE_ADMIN, TAKES_BUCKETS, ACTION_RESTORE},
+    {"remove", ROLE_ADMIN, TAKES_BUCKETS, ACTION_REMOVE},
     {"reset", ROLE_ADMIN, TAKES(POLICY), .decode = decode_reset},
     {"prune", ROLE_ADMIN, TAKES(POLICY) | TAKES(TIMESTAMP), .decode = decode_prune},
     {"policies", ROLE_CLIENT, 0, .decode = decode_policies, .answers_get = true},
@@ -37,8 +42,14 @@ const struct operation *operation_named(struct text name)
 bool operation_decode(const struct operation *operation, struct batch *batch, struct call *call,
                       const struct fields *fields, struct error *error)
 {
-    return fields_check(fields, operation->name, operation->fields, error) &&
-           operation->decode(batch, call, fields, error);
+    if (!fields_check(fields, operation->name, operation->fields, error))
+        return false;
+    call->must_persist = operation->role == ROLE_ADMIN && !operation->answers_get;
+    if (operation->decode)
+        return operation->decode(batch, call, fields, error);
+    call->encode = encode_outcomes;
+    return decode_bucket_operation(batch, call, fields, operation->action, operation->fields,
+                                   error);
 }
 
 static void encode_array(struct batch *batch, const struct call *call, struct buffer *out)

@@ -8,7 +8,8 @@ struct operation {
     const char *name;
     enum role role;
     uint32_t fields;
-    /* Turns a request into the call's work. NULL for replay, which reads its own text. */
+    enum action action; /* of one on buckets, which needs no decoder of its own */
+    /* Turns a request into the call's work. Replay has none either, and reads its own text. */
     bool (*decode)(struct batch *batch, struct call *call, const struct fields *fields,
                    struct error *error);
     bool answers_get;

@@ -1,6 +1,7 @@
 #include "api/policy_operations.h"
 
 #include "api/replies.h"
+#include "api/request.h"
 #include "policy/limits.h"
 #include "json/values.h"
 #include "json/write.h"
@@ -13,7 +14,13 @@ static const struct policy *any_policy(const struct batch *batch, const cJSON *n
         if (text_is(json_text(name), batch->api->unnamed[i].name.text))
             return &batch->api->unnamed[i];
     }
-    return settings_policy(batch->settings, name, error);
+    const struct policy *policy = settings_policy(batch->settings, name, error);
+    if (!policy || !policy->members)
+        return policy;
+    error_set(error, ERROR_INVALID_REQUEST,
+              "%s is a group, which has no buckets: name a member, such as %s", policy->name.text,
+              policy->members->policy->name.text);
+    return NULL;
 }
 
 /* reset and prune. */
@@ -57,15 +64,22 @@ static bool decode_pass(struct batch *batch, struct call *call, const struct fie
         .scan = {{batch->waker}, policy ? policy->name.text : NULL, visitor, pass},
         /* Asked for by hand, a sweep does not wait the minute. It still waits the hour, since
          * without a timestamp it cannot know that a caller-stamped bucket is full. */
-        .sweep = {batch->moment.now_us, {0, FULL_GRACE.stamped_us}},
+        .sweep = {batch->moment.now_us, {0, FULL_GRACE.stamped_us}, batch->moment.skew_us},
         .stamp_us = stamp_us,
     };
     call->data = pass;
     call->job = &pass->scan.job;
     call->start = start_pass;
     call->encode = encode_forgotten;
-    call->must_persist = batch->closed = true;
+    batch->takes_no_more = true;
     return true;
+}
+
+/* Ids stay, so that a call that is sent again is still known for a repeat. */
+static bool visit_to_reset(void *context, const struct key *key, const struct record *record)
+{
+    (void)context, (void)key;
+    return !(record->flags & RECORD_IS_ID);
 }
 
 bool decode_reset(struct batch *batch, struct call *call, const struct fields *fields,
@@ -73,7 +87,7 @@ bool decode_reset(struct batch *batch, struct call *call, const struct fields *f
 {
     if (!fields->of[FIELD_POLICY])
         return FAIL(error, "policy is missing: it names the policy whose buckets to forget");
-    return decode_pass(batch, call, fields, visit_to_forget, error);
+    return decode_pass(batch, call, fields, visit_to_reset, error);
 }
 
 static bool visit_to_prune(void *context, const struct key *key, const struct record *record)
@@ -92,6 +106,48 @@ bool decode_prune(struct batch *batch, struct call *call, const struct fields *f
 
 /* policies. */
 
+static void put_limit(struct buffer *out, const struct limit *limit)
+{
+    buffer_put(out, "\"capacity\":");
+    buffer_put_integer(out, limit->capacity);
+    limit_put_members(out, limit);
+}
+
+static void put_policy(struct buffer *out, const struct policy *policy, struct table *table)
+{
+    const struct rules *rules = &policy->rules;
+    put_limit(out, &policy->limit);
+    for (size_t i = 0; i < rules->block_count; i++) {
+        buffer_put(out, i ? "," : ",\"block\":[");
+        buffer_put_seconds(out, rules->blocks_us[i]);
+        buffer_put(out, i + 1 < rules->block_count ? "" : "]");
+    }
+    for (size_t i = 0; i < rules->plan_count; i++) {
+        buffer_printf(out, "%s\"%s\":{", i ? "," : ",\"plans\":{", rules->plans[i].name.text);
+        put_limit(out, &rules->plans[i].limit);
+        buffer_put(out, i + 1 < rules->plan_count ? "}" : "}}");
+    }
+    if (table)
+        buffer_printf(out, ",\"buckets\":%zu", table_buckets_of(table, policy->name.text));
+    if (policy->shadow)
+        buffer_put(out, ",\"shadow\":true");
+}
+
+/* As in the configuration. */
+static void put_group(struct buffer *out, const struct policy *group)
+{
+    for (size_t i = 0; i < group->member_count; i++) {
+        const struct group_member *member = &group->members[i];
+        buffer_put(out, i ? "," : "\"all\":[");
+        if (member->tokens == AS_REQUESTED)
+            buffer_printf(out, "\"%s\"", member->policy->name.text);
+        else
+            buffer_printf(out, "{\"policy\":\"%s\",\"tokens\":%lld}", member->policy->name.text,
+                          (long long)member->tokens);
+    }
+    buffer_put(out, "]");
+}
+
 static void encode_policies(struct batch *batch, const struct call *call, struct buffer *out)
 {
     (void)call;
@@ -99,12 +155,12 @@ static void encode_policies(struct batch *batch, const struct call *call, struct
     buffer_put(out, "{\"policies\":{");
     for (size_t i = 0; i < batch->settings->policy_count; i++) {
         const struct policy *policy = &batch->settings->policies[i];
-        buffer_printf(out, "%s\"%s\":{\"capacity\":", i ? "," : "", policy->name.text);
-        buffer_put_integer(out, policy->limit.capacity);
-        limit_put_members(out, &policy->limit);
-        if (table)
-            buffer_printf(out, ",\"buckets\":%zu", table_buckets_of(table, policy->name.text));
-        buffer_put(out, policy->shadow ? ",\"shadow\":true}" : "}");
+        buffer_printf(out, "%s\"%s\":{", i ? "," : "", policy->name.text);
+        if (policy->members)
+            put_group(out, policy);
+        else
+            put_policy(out, policy, table);
+        buffer_put(out, "}");
     }
     for (size_t i = 0; table && i < UNNAMED_COUNT; i++) {
         const char *name = batch->api->unnamed[i].name.text;
@@ -119,7 +175,7 @@ bool decode_policies(struct batch *batch, struct call *call, const struct fields
 {
     (void)fields, (void)error;
     call->encode = encode_policies;
-    batch->closed = true;
+    batch->takes_no_more = true;
     return true;
 }
 
@@ -127,6 +183,7 @@ bool decode_policies(struct batch *batch, struct call *call, const struct fields
 
 static void encode_explain(struct batch *batch, const struct call *call, struct buffer *out)
 {
+    static const char *const sources[] = {"policy", "plan", "request", "override", "resize"};
     (void)batch;
     const struct key *key = &call_transaction(call->items)->steps->key;
     const char *separator = "";
@@ -135,12 +192,12 @@ static void encode_explain(struct batch *batch, const struct call *call, struct 
     buffer_put(out, ",\"policies\":{");
     for (const struct call *item = call->items; item; item = item->next) {
         const struct step *step = call_transaction(item)->steps;
-        bool is_overridden = step->limit != &step->policy->limit;
-        if (!step->outcome.was_known && !is_overridden)
+        if (!step->outcome.was_known && !step->override)
             continue;
-        const char *source = is_overridden ? "override" : "policy";
         buffer_printf(out, "%s\"%s\":{", separator, step->policy->name.text);
-        put_peek(out, &step->outcome, step->outcome.is_resized ? "resize" : source);
+        put_peek(out, &step->outcome, sources[step->outcome.source]);
+        if (step->outcome.plan)
+            buffer_printf(out, ",\"plan\":\"%s\"", step->outcome.plan->name.text);
         buffer_put(out, step->policy->shadow ? ",\"shadow\":true}" : "}");
         separator = ",";
     }
@@ -151,11 +208,13 @@ bool decode_explain(struct batch *batch, struct call *call, const struct fields 
                     struct error *error)
 {
     struct request_item bucket = {0};
-    if (!decode_user(batch, fields, &bucket.user, error))
+    if (!fields_user(fields, &batch->arena, &bucket.user, error))
         return false;
     struct call *item = NULL;
     for (size_t i = 0; i < batch->settings->policy_count; i++) {
         bucket.policy = &batch->settings->policies[i];
+        if (bucket.policy->members)
+            continue;
         item = batch_add_item(batch, call, item);
         if (!item)
             return FAIL_NO_MEMORY(error);
@@ -163,7 +222,7 @@ bool decode_explain(struct batch *batch, struct call *call, const struct fields 
             return false;
     }
     call->encode = encode_explain;
-    call->fails_with_items = batch->closed = true;
+    call->fails_with_items = batch->takes_no_more = true;
     return true;
 }
 
@@ -183,6 +242,6 @@ bool decode_top(struct batch *batch, struct call *call, const struct fields *fie
 {
     call->data = (void *)any_policy(batch, fields->of[FIELD_POLICY], error);
     call->encode = encode_top;
-    batch->closed = true;
+    batch->takes_no_more = true;
     return call->data != NULL;
 }

@@ -60,6 +60,6 @@ bool decode_replay(struct batch *batch, struct call *call, struct text text, boo
     call->data = job;
     call->start = start;
     call->encode = encode;
-    batch->closed = true;
+    batch->takes_no_more = true;
     return true;
 }

@@ -27,6 +27,12 @@ __attribute__((flatten)) static void put_state(struct buffer *out, const struct 
     to = write_duration(write_literal(to, ",\"reset_after\":"), state->reset_after_us);
     if (state->debt > 0)
         to = write_integer(write_literal(to, ",\"debt\":"), (uint64_t)state->debt);
+    if (state->used != NOT_SHOWN)
+        to = write_integer(write_literal(to, ",\"used\":"), (uint64_t)state->used);
+    if (state->resets_at_s != NOT_SHOWN)
+        to = write_integer(write_literal(to, ",\"resets_at\":"), (uint64_t)state->resets_at_s);
+    if (outcome->is_blocked)
+        to = write_literal(to, ",\"blocked\":true");
     buffer_end(out, to);
 }
 
@@ -47,6 +53,10 @@ static void put_meter(struct buffer *out, const struct outcome *outcome)
 void put_peek(struct buffer *out, const struct outcome *outcome, const char *source)
 {
     put_meter(out, outcome);
+    if (outcome->state.previous != NOT_SHOWN) {
+        buffer_put(out, ",\"previous\":");
+        buffer_put_integer(out, outcome->state.previous);
+    }
     limit_put_members(out, &outcome->limit);
     if (source)
         buffer_printf(out, ",\"source\":\"%s\"", source);
@@ -57,9 +67,9 @@ void put_peek(struct buffer *out, const struct outcome *outcome, const char *sou
 static void put_verdict(struct buffer *out, const struct outcome *outcome, bool shows_wait)
 {
     if (outcome->allowed)
-        buffer_put(out, "{\"allowed\":true,");
+        buffer_put(out, "\"allowed\":true,");
     else
-        buffer_put(out, "{\"allowed\":false,");
+        buffer_put(out, "\"allowed\":false,");
     put_state(out, outcome, true);
     if (shows_wait && outcome->allowed) {
         buffer_put(out, ",\"wait\":");
@@ -67,75 +77,109 @@ static void put_verdict(struct buffer *out, const struct outcome *outcome, bool 
     }
     if (outcome->would_deny)
         buffer_put(out, ",\"would_deny\":true");
-    buffer_put(out, "}");
 }
 
-void encode_check(struct batch *batch, const struct call *call, struct buffer *out)
+static void put_amount(struct buffer *out, const char *name, int64_t amount)
 {
-    (void)batch;
-    const struct transaction *transaction = call_transaction(call);
-    if (!call->is_all) {
-        put_verdict(out, call_outcome(call), call->shows_wait);
+    buffer_put(out, name);
+    buffer_put_integer(out, amount);
+}
+
+/* One bucket's members, without their braces. */
+static void put_outcome(struct buffer *out, const struct call *call, const struct outcome *outcome)
+{
+    switch (call_transaction(call)->action) {
+    case ACTION_CHECK:
+        put_verdict(out, outcome, call->shows_wait);
+        break;
+    case ACTION_ADD:
+        put_amount(out, "\"added\":", outcome->moved);
+        buffer_put(out, ",");
+        put_meter(out, outcome);
+        break;
+    case ACTION_PEEK:
+        put_peek(out, outcome, NULL);
+        break;
+    case ACTION_REFUND:
+        put_state(out, outcome, false);
+        put_amount(out, ",\"refunded\":", outcome->moved);
+        break;
+    case ACTION_CHARGE:
+        put_state(out, outcome, false);
+        break;
+    case ACTION_SETTLE:
+        put_state(out, outcome, false);
+        buffer_put(out, ",\"held\":");
+        json_put_bool(out, outcome->was_held);
+        break;
+    case ACTION_RESIZE:
+    case ACTION_RESTORE:
+        put_meter(out, outcome);
+        break;
+    case ACTION_REMOVE:
+        put_amount(out, "\"removed\":", outcome->was_known);
+        break;
+    }
+    if (outcome->is_repeated && outcome->allowed)
+        buffer_put(out, ",\"repeated\":true");
+}
+
+/* What is said of all the buckets together, before their results. */
+static void put_summary(struct buffer *out, const struct transaction *transaction)
+{
+    bool were_held = true;
+    int64_t known = 0;
+    for (size_t i = 0; i < transaction->count; i++) {
+        were_held &= transaction->steps[i].outcome.was_held;
+        known += transaction->steps[i].outcome.was_known;
+    }
+    if (transaction->action == ACTION_CHECK) {
+        buffer_put(out, "\"allowed\":");
+        json_put_bool(out, transaction_allowed(transaction));
+        buffer_put(out, ",\"retry_after\":");
+        put_duration(out, transaction_retry_after_us(transaction));
+    } else if (transaction->action == ACTION_SETTLE) {
+        buffer_put(out, "\"held\":");
+        json_put_bool(out, were_held);
+    } else if (transaction->action == ACTION_REMOVE) {
+        put_amount(out, "\"removed\":", known);
+    } else {
         return;
     }
+    buffer_put(out, ",");
+}
 
-    bool allowed = transaction_allowed(transaction);
+static void put_all(struct buffer *out, const struct call *call)
+{
+    const struct transaction *transaction = call_transaction(call);
     bool would_deny = false;
-    buffer_put(out, "{\"allowed\":");
-    json_put_bool(out, allowed);
-    buffer_put(out, ",\"retry_after\":");
-    put_duration(out, transaction_retry_after_us(transaction));
-    buffer_put(out, ",\"results\":[");
+    bool is_repeated = true;
+    put_summary(out, transaction);
+    buffer_put(out, "\"results\":[");
     for (size_t i = 0; i < transaction->count; i++) {
-        if (i > 0)
-            buffer_put(out, ",");
-        put_verdict(out, &transaction->steps[i].outcome, false);
-        would_deny |= transaction->steps[i].outcome.would_deny;
+        const struct step *step = &transaction->steps[i];
+        buffer_put(out, i ? ",{" : "{");
+        put_outcome(out, call, &step->outcome);
+        buffer_put(out, ",\"policy\":\"");
+        buffer_put(out, step->policy->tally->name);
+        buffer_put(out, "\"}");
+        would_deny |= step->outcome.would_deny;
+        is_repeated &= step->outcome.is_repeated;
     }
     buffer_put(out, "]");
-    if (would_deny && allowed)
+    if (would_deny && transaction_allowed(transaction))
         buffer_put(out, ",\"would_deny\":true");
-    buffer_put(out, "}");
+    if (is_repeated && transaction_allowed(transaction))
+        buffer_put(out, ",\"repeated\":true");
 }
 
-void encode_added(struct batch *batch, const struct call *call, struct buffer *out)
-{
-    (void)batch;
-    buffer_put(out, "{\"added\":");
-    buffer_put_integer(out, call_outcome(call)->added);
-    buffer_put(out, ",");
-    put_meter(out, call_outcome(call));
-    buffer_put(out, "}");
-}
-
-void encode_peek(struct batch *batch, const struct call *call, struct buffer *out)
+void encode_outcomes(struct batch *batch, const struct call *call, struct buffer *out)
 {
     (void)batch;
     buffer_put(out, "{");
-    put_peek(out, call_outcome(call), NULL);
-    buffer_put(out, "}");
-}
-
-void encode_state(struct batch *batch, const struct call *call, struct buffer *out)
-{
-    (void)batch;
-    buffer_put(out, "{");
-    put_state(out, call_outcome(call), false);
-    buffer_put(out, "}");
-}
-
-void encode_resized(struct batch *batch, const struct call *call, struct buffer *out)
-{
-    (void)batch;
-    buffer_put(out, "{");
-    put_meter(out, call_outcome(call));
-    buffer_put(out, "}");
-}
-
-void encode_removed(struct batch *batch, const struct call *call, struct buffer *out)
-{
-    (void)batch;
-    buffer_put(out, "{\"removed\":");
-    buffer_put_integer(out, call_outcome(call)->was_known);
+    if (call->is_all)
+        put_all(out, call);
+    else
+        put_outcome(out, call, call_outcome(call));
     buffer_put(out, "}");
 }

@@ -3,9 +3,8 @@
 
 #include "api/batch.h"
 
-typedef void encoder(struct batch *batch, const struct call *call, struct buffer *out);
-
-encoder encode_check, encode_added, encode_peek, encode_state, encode_resized, encode_removed;
+/* For a call whose work is a transaction, of any action. */
+void encode_outcomes(struct batch *batch, const struct call *call, struct buffer *out);
 
 /* What `peek` answers, without the braces. `source` may be NULL. */
 void put_peek(struct buffer *out, const struct outcome *outcome, const char *source);

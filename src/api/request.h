@@ -4,26 +4,34 @@
 
 #include "api/batch.h"
 
+/* A bucket or, where the policy is a group, one for each of its members. */
 struct request_item {
     const struct policy *policy;
     struct text user;
     int64_t tokens;
     const struct limit *limit; /* NULL for the policy's */
+    struct text plan;          /* empty for none */
+    /* Members of a limit, or NULL: the caller's own terms, or what a resize sets. In a group they
+     * are for the members that have them, which are of `terms_kind`. */
+    const struct limit_patch *terms;
+    const struct kind *terms_kind;
 };
 
-/* One action on 1 to MAX_STEPS buckets, all or nothing. */
+/* One action on up to MAX_STEPS buckets, all or nothing. */
 struct request {
     enum action action;
     const struct request_item *items;
     size_t count;
     bool is_stamped;
+    bool may_wait;
     int64_t stamp_us;
     int64_t max_wait_us;
-    const struct limit_patch *resize;
+    struct text id;   /* empty for none */
+    int64_t lasts_us; /* a resize, or the id; 0 for the usual */
 };
 
-/* Makes it the call's work. The items and their users are copied; all else must last as long as the
- * batch does. */
+/* Makes it the call's work, or says why it makes no sense. The items and their texts are copied;
+ * all else must last as long as the batch does. */
 bool call_ask(struct batch *batch, struct call *call, const struct request *request,
               struct error *error);
 

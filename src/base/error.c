@@ -6,6 +6,7 @@
 const struct error_kind error_kinds[ERROR_CODE_COUNT] = {
     [ERROR_INVALID_REQUEST] = {"invalid_request", 400},
     [ERROR_UNKNOWN_POLICY] = {"unknown_policy", 400},
+    [ERROR_UNKNOWN_PLAN] = {"unknown_plan", 400},
     [ERROR_TIMESTAMP_IN_FUTURE] = {"timestamp_in_future", 400},
     [ERROR_UNAUTHORIZED] = {"unauthorized", 401},
     [ERROR_FORBIDDEN] = {"forbidden", 403},
@@ -13,6 +14,7 @@ const struct error_kind error_kinds[ERROR_CODE_COUNT] = {
     [ERROR_METHOD_NOT_ALLOWED] = {"method_not_allowed", 405},
     [ERROR_REQUEST_TIMEOUT] = {"request_timeout", 408},
     [ERROR_TIMESTAMP_OUT_OF_ORDER] = {"timestamp_out_of_order", 409},
+    [ERROR_ID_REUSED] = {"id_reused", 409},
     [ERROR_TOO_LARGE] = {"too_large", 413},
     [ERROR_HEADERS_TOO_LARGE] = {"headers_too_large", 431},
     [ERROR_TABLE_FULL] = {"table_full", 503},

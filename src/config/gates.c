@@ -65,6 +65,20 @@ static bool read_gate_limit(struct loader *loader, struct gate_limit *limit, con
     return limit->policy && read_key(loader, limit, values[KEY]);
 }
 
+/* A proxy never says when a request has ended. */
+static bool check_gate_policy(struct loader *loader, const struct policy *policy, size_t *buckets)
+{
+    size_t count = policy->members ? policy->member_count : 1;
+    for (size_t i = 0; i < count; i++) {
+        const struct policy *member = policy->members ? policy->members[i].policy : policy;
+        if (member->limit.kind->is_lease)
+            return FAIL(loader->error, "%s is a lease, which a gate could never settle",
+                        member->name.text);
+    }
+    *buckets += count;
+    return *buckets <= MAX_STEPS || FAIL(loader->error, "that makes more than 16 buckets");
+}
+
 static bool read_gate(struct loader *loader, struct gate *gate, const cJSON *object)
 {
     enum {
@@ -83,8 +97,11 @@ static bool read_gate(struct loader *loader, struct gate *gate, const cJSON *obj
         cJSON_GetArraySize(limits) > MAX_STEPS)
         return FAIL(loader->error, "limits must be an array of 1 to 16 limits");
 
+    size_t buckets = 0;
     for (const cJSON *limit = limits->child; limit; limit = limit->next, gate->limit_count++) {
-        if (!read_gate_limit(loader, &gate->limits[gate->limit_count], limit))
+        struct gate_limit *read = &gate->limits[gate->limit_count];
+        if (!read_gate_limit(loader, read, limit) ||
+            !check_gate_policy(loader, read->policy, &buckets))
             return FAIL_IN(loader->error, "limits[%zu]: ", gate->limit_count);
     }
     gate->deny_status = (int)status;

@@ -1,131 +1,120 @@
 /* "policies", and the flags that set the default one. */
 #include "config/loader.h"
+#include "config/variants.h"
 #include "core/kinds/bucket.h"
-#include "policy/limits.h"
 
-/* An object's members: a limit's, and then others. */
-struct members {
-    const char *names[MAX_MEMBER_NAMES + 8];
-    const cJSON *values[MAX_MEMBER_NAMES + 8];
-    struct limit_members limit;
-    const cJSON *const *others;
+static bool read_blocks(struct loader *loader, struct rules *rules, const cJSON *value)
+{
+    const cJSON *list = json_tree(&loader->scratch, value, loader->error);
+    if (!list)
+        return false;
+    for (const cJSON *item = first_of(list); item; item = next_of(list, item)) {
+        if (rules->block_count == MAX_BLOCKS)
+            return FAIL(loader->error, "block may list up to 8 durations");
+        if (!read_period(item, "block", &rules->blocks_us[rules->block_count++], loader->error))
+            return false;
+    }
+    return rules->block_count > 0 || FAIL(loader->error, "block must list a duration");
+}
+
+/* What is kept of a policy's object until every policy has been read. */
+struct draft {
+    const char *name;
+    const cJSON *all;
+    const cJSON *plans;
+    const cJSON *overrides;
 };
 
-static bool read_members(struct members *members, const cJSON *value, const char *const *others,
-                         size_t other_count, struct arena *arena, struct error *error)
-{
-    *members = (struct members){0};
-    size_t count = limit_member_names(members->names);
-    for (size_t i = 0; i < other_count; i++)
-        members->names[count + i] = others[i];
-    members->limit = (struct limit_members){members->values, count};
-    members->others = members->values + count;
-
-    const cJSON *object = json_outline(arena, value, error);
-    struct json_names names = {members->names, count + other_count, UINT32_MAX};
-    return object && json_members(object, names, members->values, error);
-}
-
-/* Overrides. There may be millions, so they are read one at a time, and never as a tree. */
-
-static bool has_member(struct limit_members members, const char *name)
-{
-    for (size_t i = 0; i < members.count; i++) {
-        if (members.values[i] && strcmp(members.values[i]->string, name) == 0)
-            return true;
-    }
-    return false;
-}
-
-static bool read_override(const struct policy *policy, const cJSON *value, struct limit *limit,
-                          struct arena *scratch, struct error *error)
-{
-    struct members members;
-    if (!read_members(&members, value, NULL, 0, scratch, error) ||
-        !limit_read(members.limit, limit, error) || !limit_derive(limit, error))
-        return false;
-    /* It could as well mean the policy's period as the usual second. */
-    if (!has_member(members.limit, "period") &&
-        bucket_public_limit(&policy->limit).period_us != RL_SECOND &&
-        bucket_public_limit(limit).parts_per_us > 0)
-        return FAIL(error, "period is missing: an override does not inherit the policy's");
-    return true;
-}
-
-static bool add_override(struct loader *loader, struct policy *policy, struct text user,
-                         const cJSON *value, struct arena *scratch)
-{
-    struct settings *settings = loader->settings;
-    struct limit limit;
-    if (user.length < 1 || user.length > RL_MAX_KEY_BYTES)
-        return FAIL(loader->error, "a user must be 1 to 1,024 bytes long");
-    if (!read_override(policy, value, &limit, scratch, loader->error))
-        return false;
-    struct key key = key_make(&settings->seed, &policy->name, user.bytes, user.length);
-    if (overrides_find(&policy->overrides, &key))
-        return FAIL(loader->error, "this user is repeated");
-    return overrides_add(&policy->overrides, &key, &limit, &loader->recent_limits,
-                         &settings->arena) ||
-           FAIL_NO_MEMORY(loader->error);
-}
-
-static size_t count_members(struct json_cursor cursor, struct error *unused)
-{
-    struct json_token token;
-    size_t count = 0;
-    for (; json_has_item(&cursor, count, '}', unused); count++) {
-        json_scan_name(&cursor, &token, unused);
-        json_scan_value(&cursor, &token, unused);
-    }
-    return count;
-}
-
-static bool read_overrides(struct loader *loader, struct policy *policy, const cJSON *object)
-{
-    struct error *error = loader->error;
-    struct json_cursor cursor = json_cursor_at(json_text(object));
-    if (!json_is(object, JSON_UNREAD_OBJECT) || !json_enter(&cursor, '{'))
-        return FAIL(error, "overrides must be an object of limits by user");
-    if (!overrides_init(&policy->overrides, count_members(cursor, error), &loader->settings->arena))
-        return FAIL_NO_MEMORY(error);
-    loader->settings->has_overrides |= policy->overrides.slots != NULL;
-
-    struct arena scratch = {0};
-    bool is_valid = true;
-    for (size_t i = 0; is_valid && json_has_item(&cursor, i, '}', error); i++) {
-        struct text user;
-        cJSON value = {0};
-        is_valid = json_read_name(&cursor, &scratch, &user, error) &&
-                   json_read_value(&cursor, &scratch, &value, error);
-        if (is_valid && !add_override(loader, policy, user, &value, &scratch))
-            is_valid = FAIL_IN(error, "overrides.\"%.*s\": ", TEXT_EXCERPT(user));
-        arena_reset(&scratch);
-    }
-    arena_finish(&scratch);
-    return is_valid;
-}
-
-/* Policies. */
-
-static bool read_policy(struct loader *loader, struct policy *policy, const cJSON *object)
+static bool read_policy(struct loader *loader, struct policy *policy, struct draft *draft,
+                        const cJSON *object)
 {
     enum {
         SHADOW,
-        OVERRIDES
+        BLOCK,
+        PLANS,
+        OVERRIDES,
+        ALL
     };
-    static const char *const others[] = {"shadow", "overrides"};
+    static const char *const others[] = {"shadow", "block", "plans", "overrides", "all"};
     struct error *error = loader->error;
     struct members members;
-    if (!check_name(loader, object->string))
+    if (!check_name(loader, object->string) ||
+        !read_members(&members, object, others, LENGTH_OF(others), &loader->scratch, error))
         return false;
     policy_name_init(&policy->name, object->string, strlen(object->string));
-    if (!read_members(&members, object, others, LENGTH_OF(others), &loader->scratch, error) ||
-        !limit_read(members.limit, &policy->limit, error) || !limit_derive(&policy->limit, error))
+    const cJSON *const *values = members.others;
+    *draft = (struct draft){object->string, values[ALL], values[PLANS], values[OVERRIDES]};
+
+    for (const cJSON *const *value = members.values; draft->all && value < &values[ALL]; value++) {
+        if (*value)
+            return FAIL(error, "%s cannot be used with all: a group has only its members' settings",
+                        (*value)->string);
+    }
+    if (draft->all)
+        return true;
+    if (!limit_read(members.limit, &policy->limit, error) || !limit_derive(&policy->limit, error))
         return false;
-    if (members.others[SHADOW] &&
-        !read_bool(members.others[SHADOW], "shadow", &policy->shadow, error))
+    if (values[SHADOW] && !read_bool(values[SHADOW], "shadow", &policy->shadow, error))
         return false;
-    return !members.others[OVERRIDES] || read_overrides(loader, policy, members.others[OVERRIDES]);
+    return !values[BLOCK] || read_blocks(loader, &policy->rules, values[BLOCK]);
+}
+
+static bool read_group_member(struct loader *loader, const cJSON *item, struct group_member *member)
+{
+    enum {
+        POLICY,
+        TOKENS
+    };
+    static const char *const names[] = {"policy", "tokens"};
+    const cJSON *values[LENGTH_OF(names)] = {0};
+    if (!json_is(item, cJSON_Object))
+        values[POLICY] = item;
+    else if (!READ_MEMBERS(loader, item, names, values))
+        return false;
+    if (!values[POLICY])
+        return FAIL(loader->error, "policy is missing");
+
+    *member = (struct group_member){
+        settings_policy(loader->settings, values[POLICY], loader->error), AS_REQUESTED};
+    if (!member->policy)
+        return false;
+    if (!member->policy->limit.kind)
+        return FAIL(loader->error, "%s is a group, and a group holds no group",
+                    member->policy->name.text);
+    return !values[TOKENS] ||
+           read_whole(values[TOKENS], "tokens", 0, RL_MAX_TOKENS, &member->tokens, loader->error);
+}
+
+static bool read_group(struct loader *loader, struct policy *group, const cJSON *value)
+{
+    const cJSON *list = json_tree(&loader->scratch, value, loader->error);
+    if (!list)
+        return false;
+    if (!json_is(list, cJSON_Array) || !list->child || cJSON_GetArraySize(list) > MAX_STEPS)
+        return FAIL(loader->error, "all must be an array of 1 to 16 policies");
+    struct group_member *members =
+        allocate_for_each(loader, &loader->settings->arena, list, sizeof(*members));
+    if (!members)
+        return false;
+    size_t count = 0;
+    for (const cJSON *item = list->child; item; item = item->next, count++) {
+        if (!read_group_member(loader, item, &members[count]))
+            return FAIL_IN(loader->error, "all[%zu]: ", count);
+    }
+    group->members = members;
+    group->member_count = count;
+    return true;
+}
+
+/* What depends on other policies, or on this one's limit as the flags have left it. */
+static bool finish_policy(struct loader *loader, const struct draft *draft)
+{
+    struct policy *policy =
+        (struct policy *)settings_find_policy(loader->settings, text_of(draft->name));
+    if (draft->all)
+        return read_group(loader, policy, draft->all);
+    return (!draft->plans || read_plans(loader, policy, draft->plans)) &&
+           (!draft->overrides || read_overrides(loader, policy, draft->overrides));
 }
 
 bool note_policies(struct loader *loader, const cJSON *value, const char *name)
@@ -157,14 +146,16 @@ static bool apply_flags(struct loader *loader)
     if (policy->name.length == 0) {
         policy_name_init(&policy->name, DEFAULT_POLICY, strlen(DEFAULT_POLICY));
         policy->limit = bucket_limit(5, 1, 0, RL_SECOND);
+        bucket_derive_rate(&policy->limit);
         settings->policy_count++;
     }
+    if (!policy->limit.kind)
+        return FAIL(loader->error, "--%s cannot be used: the default policy is a group",
+                    loader->limit_flags[0]->string);
     struct limit_members flags = {loader->limit_flags, loader->limit_flag_count};
     struct limit_patch patch;
-    if (!limit_read_patch(flags, policy->limit.kind, &patch, loader->error))
-        return false;
-    const char *problem = limit_apply_patch(&policy->limit, &patch);
-    return !problem || FAIL(loader->error, "%s", problem);
+    return limit_read_patch(flags, policy->limit.kind, &patch, loader->error) &&
+           limit_vary(&policy->limit, &patch, loader->error);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -177,11 +168,14 @@ bool load_policies(struct loader *loader)
     struct settings *settings = loader->settings;
     struct policy *policies = settings->policies =
         allocate_for_each(loader, &settings->arena, loader->policies, sizeof(*policies));
-    if (!policies)
+    struct draft *drafts =
+        allocate_for_each(loader, &loader->scratch, loader->policies, sizeof(*drafts));
+    if (!policies || !drafts)
         return false;
     const cJSON *object;
     cJSON_ArrayForEach (object, loader->policies) {
-        if (!read_policy(loader, &policies[settings->policy_count++], object))
+        size_t index = settings->policy_count++;
+        if (!read_policy(loader, &policies[index], &drafts[index], object))
             return FAIL_IN(loader->error, "policies.%.80s: ", object->string);
     }
     if (!apply_flags(loader))
@@ -191,6 +185,10 @@ bool load_policies(struct loader *loader)
         sort_and_find_repeat(policies, settings->policy_count, sizeof(*policies), compare_names);
     if (repeated)
         return FAIL(loader->error, "policies.%s is repeated", repeated->name.text);
+    for (const struct draft *draft = drafts; draft->name; draft++) {
+        if (!finish_policy(loader, draft))
+            return FAIL_IN(loader->error, "policies.%s: ", draft->name);
+    }
     settings->default_policy = settings_find_policy(settings, text_of(DEFAULT_POLICY));
     return true;
 }

@@ -83,7 +83,7 @@ static bool read_client_tls(struct loader *loader, const cJSON *value)
     return loader->config->redis.tls || FAIL_IN(loader->error, "tls: ");
 }
 
-static bool read_members(struct loader *loader, const cJSON *const *values)
+static bool read_store_members(struct loader *loader, const cJSON *const *values)
 {
     struct redis_options *redis = &loader->config->redis;
     *redis = (struct redis_options){.prefix = DEFAULT_PREFIX, .timeout_us = DEFAULT_TIMEOUT_US};
@@ -103,6 +103,6 @@ static bool read_members(struct loader *loader, const cJSON *const *values)
 bool read_store(struct loader *loader, const cJSON *value, const char *name)
 {
     const cJSON *values[MEMBER_COUNT] = {0};
-    return (READ_MEMBERS(loader, value, members, values) && read_members(loader, values)) ||
+    return (READ_MEMBERS(loader, value, members, values) && read_store_members(loader, values)) ||
            FAIL_IN(loader->error, "%s: ", name);
 }

@@ -18,11 +18,16 @@ void seed_init(struct seed *seed)
     randombytes_buf(seed, sizeof(*seed));
 }
 
+uint64_t name_hash(const char *text, size_t length)
+{
+    return siphash(&(struct seed){{0}}, text, length);
+}
+
 void policy_name_init(struct policy_name *name, const char *text, size_t length)
 {
     assert(length <= MAX_POLICY_NAME_BYTES);
     *name = (struct policy_name){
-        .hash = siphash(&(struct seed){{0}}, text, length),
+        .hash = name_hash(text, length),
         .length = (uint8_t)length,
     };
     memcpy(name->text, text, length);

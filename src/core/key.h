@@ -1,12 +1,18 @@
 /* What names a bucket: a policy and a user. */
 #pragma once
 
+#include <ratelimit/limit.h>
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 #define MAX_POLICY_NAME_BYTES 64
+
+#define MAX_ID_BYTES 128
+/* The key of an id has for its user the user, a NUL and the id. */
+#define MAX_KEY_USER_BYTES (RL_MAX_KEY_BYTES + 1 + MAX_ID_BYTES)
 
 /* What requests' own limits are called together. Each has a name of its own too, with slashes. */
 #define OWN_LIMITS "(own)"
@@ -31,6 +37,8 @@ struct key {
 };
 
 void seed_init(struct seed *seed);
+/* The same in every process. */
+uint64_t name_hash(const char *text, size_t length);
 void policy_name_init(struct policy_name *name, const char *text, size_t length);
 struct key key_make(const struct seed *seed, const struct policy_name *policy, const char *user,
                     size_t user_length);

@@ -3,9 +3,47 @@
 #include <assert.h>
 #include <search.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* With its node in the tree, and malloc's own words. */
 #define SHARED_LIMIT_BYTES (sizeof(struct shared_limit) + 48)
+
+/* A policy may hold this many times the memory that is still free. Alone it gets seven eighths of
+ * the table, and the next one seven eighths of the rest, so no flood leaves the others nothing. */
+#define SHARE_OF_FREE_MEMORY 7
+
+/* An overdraft counts against its own policy only, so that it takes no room from the others. */
+bool ledger_has_room_for(const struct ledger *ledger, const struct account *account)
+{
+    if (ledger->max_bytes == 0)
+        return true;
+    size_t overdraft = ledger->overdraft;
+    size_t used_bytes = ledger->bytes;
+    used_bytes -= MIN(used_bytes, overdraft);
+    return used_bytes < ledger->max_bytes &&
+           account->bytes <= SHARE_OF_FREE_MEMORY * (ledger->max_bytes - used_bytes);
+}
+
+void ledger_charge(struct ledger *ledger, struct account *account, size_t bytes)
+{
+    if (!ledger_has_room_for(ledger, account)) {
+        ledger->overdraft += bytes;
+        account->overdraft += bytes;
+    }
+    account->bytes += bytes;
+}
+
+void ledger_credit(struct ledger *ledger, struct account *account, size_t bytes)
+{
+    account->bytes -= bytes;
+    for (size_t owed = account->overdraft; owed > 0;) {
+        size_t paid = MIN(owed, bytes);
+        if (atomic_compare_exchange_weak(&account->overdraft, &owed, owed - paid)) {
+            ledger->overdraft -= paid;
+            return;
+        }
+    }
+}
 
 static int compare_limits(const void *first, const void *second)
 {
@@ -62,7 +100,7 @@ static struct shared_limit *add(struct ledger *ledger, const struct shared_limit
         free(shared);
         return NULL;
     }
-    account->bytes += SHARED_LIMIT_BYTES;
+    ledger_charge(ledger, account, SHARED_LIMIT_BYTES);
     ledger->bytes += SHARED_LIMIT_BYTES;
     return shared;
 }
@@ -90,7 +128,7 @@ void ledger_release(struct ledger *ledger, struct shared_limit *shared)
     pthread_mutex_lock(&ledger->mutex);
     if (--shared->holders == 0) {
         tdelete(shared, &ledger->limits, compare_limits);
-        shared->account->bytes -= SHARED_LIMIT_BYTES;
+        ledger_credit(ledger, shared->account, SHARED_LIMIT_BYTES);
         ledger->bytes -= SHARED_LIMIT_BYTES;
         free(shared);
     }
@@ -104,4 +142,19 @@ size_t ledger_buckets_of(struct ledger *ledger, const char *account)
     size_t buckets = found ? account_of(*found)->buckets : 0;
     pthread_mutex_unlock(&ledger->mutex);
     return buckets;
+}
+
+static void add_ids(const void *node, VISIT visit, void *total)
+{
+    if (visit == leaf || visit == postorder)
+        *(size_t *)total += account_of(*(char *const *)node)->ids;
+}
+
+size_t ledger_ids(struct ledger *ledger)
+{
+    size_t total = 0;
+    pthread_mutex_lock(&ledger->mutex);
+    twalk_r(ledger->accounts, add_ids, &total);
+    pthread_mutex_unlock(&ledger->mutex);
+    return total;
 }

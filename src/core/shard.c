@@ -12,12 +12,14 @@
 struct __attribute__((packed)) entry {
     struct shared_limit *limit; /* NULL once it is dead */
     unsigned user_length : 11;
-    unsigned words : 9; /* that it has room for; the record's last ones may be zeros */
-    unsigned flags : 12;
+    unsigned words : 10; /* that it has room for; the record's last ones may be zeros */
+    unsigned flags : 11;
     char bytes[]; /* the user, and then the words */
 };
 
-static_assert(MAX_RECORD_WORDS < 1 << 9 && RECORD_FLAGS < 1 << 12, "a record fits an entry");
+static_assert(MAX_KEY_USER_BYTES < 1 << 11 && 2 * MAX_RECORD_WORDS < 1 << 10 &&
+                  RECORD_FLAGS < 1 << 11,
+              "a record fits an entry");
 
 static size_t bytes_for(size_t user_length, size_t words)
 {
@@ -132,21 +134,21 @@ void shard_read(const struct entry *entry, struct record *record)
     (void)is_whole;
 }
 
-static void put_record(struct entry *entry, const struct record *record)
+void shard_overwrite(struct entry *entry, const struct record *record)
 {
     if (entry->flags != record->flags)
         entry->flags = record->flags & RECORD_FLAGS;
     record_pack(record, entry->bytes + entry->user_length, entry->words);
 }
 
-bool shard_overwrite(struct entry *entry, const struct record *record)
+static bool has_room_for(const struct entry *entry, const struct record *record)
 {
-    if (record->limit != &entry->limit->limit && !limit_equal(record->limit, &entry->limit->limit))
-        return false;
-    if (!record_fits(record, entry->words))
-        return false;
-    put_record(entry, record);
-    return true;
+    return record_fits(record, entry->words) && !((entry->flags ^ record->flags) & RECORD_IS_ID);
+}
+
+bool shard_can_overwrite(const struct entry *entry, const struct record *record)
+{
+    return limit_equal(record->limit, &entry->limit->limit) && has_room_for(entry, record);
 }
 
 struct shared_limit *shard_hold_limit(struct shard *shard, const struct key *key,
@@ -167,42 +169,54 @@ struct shared_limit *shard_hold_limit(struct shard *shard, const struct key *key
     return shared;
 }
 
+static _Atomic size_t *count_in(struct account *account, unsigned flags)
+{
+    return flags & RECORD_IS_ID ? &account->ids : &account->buckets;
+}
+
 void shard_erase(struct shard *shard, struct entry *entry)
 {
     struct account *account = entry->limit->account;
-    account->bytes -= bytes_of(entry) + INDEX_BYTES_PER_RECORD;
-    account->buckets--;
+    ledger_credit(&shard->common->ledger, account, bytes_of(entry) + INDEX_BYTES_PER_RECORD);
+    --*count_in(account, entry->flags);
     ledger_release(&shard->common->ledger, entry->limit);
     entry->limit = NULL;
     shard->dead_bytes += bytes_of(entry);
     shard->records--;
 }
 
+/* A large record is one that grows, so it gets room to, or it would be copied at every take. */
+static size_t words_to_allot(const struct record *record)
+{
+    size_t words = record_words(record);
+    return words > 12 ? words + words / 3 : words;
+}
+
 size_t shard_write_bytes(const struct key *key, const struct record *record)
 {
-    return bytes_for(key->user_length, record_words(record));
+    return bytes_for(key->user_length, words_to_allot(record));
 }
 
 void shard_write(struct shard *shard, struct entry *entry, const struct key *key,
                  const struct record *record, struct shared_limit *limit)
 {
-    if (entry && record_fits(record, entry->words)) {
+    if (entry && has_room_for(entry, record)) {
         ledger_release(&shard->common->ledger, entry->limit);
     } else {
         if (entry)
             shard_erase(shard, entry);
-        size_t words = record_words(record);
+        size_t words = words_to_allot(record);
         size_t bytes = bytes_for(key->user_length, words);
         entry = append(shard, key->hash, bytes);
         entry->user_length = key->user_length & 0x7FF;
-        entry->words = words & 0x1FF;
+        entry->words = words & 0x3FF;
         memcpy(entry->bytes, key->user, key->user_length);
-        limit->account->bytes += bytes + INDEX_BYTES_PER_RECORD;
-        limit->account->buckets++;
+        ledger_charge(&shard->common->ledger, limit->account, bytes + INDEX_BYTES_PER_RECORD);
+        ++*count_in(limit->account, record->flags);
         shard->common->ledger.bytes += bytes;
     }
     entry->limit = limit;
-    put_record(entry, record);
+    shard_overwrite(entry, record);
 }
 
 /* Returns the next live entry from `*position` on, and moves that past it. */
@@ -227,7 +241,7 @@ size_t shard_visit(struct shard *shard, record_visitor *visitor, void *context)
         shard_read(entry, &record);
         if (visitor(context, &key, &record)) {
             shard_erase(shard, entry);
-            forgotten++;
+            forgotten += !(record.flags & RECORD_IS_ID);
         }
     }
     return forgotten;
@@ -270,7 +284,7 @@ static bool rebuild(struct shard *shard, size_t extra_records, size_t extra_byte
 {
     struct shard_common *common = shard->common;
     struct shard old = *shard;
-    struct shard fresh = {.common = common};
+    struct shard fresh = {.rebuilds = old.rebuilds + 1, .common = common};
     size_t records = old.records + extra_records;
     if (records > 0) {
         if (!map(&fresh, records, old.used_bytes - old.dead_bytes + extra_bytes))

@@ -19,6 +19,7 @@ struct shard {
     _Atomic uint32_t *slots; /* the start of the mapping; NULL while the shard is empty */
     uint32_t slot_count;
     uint32_t offset_mask; /* the bits of a slot that locate an entry; the rest are from its hash */
+    uint32_t rebuilds;
     uint32_t slots_taken;
     uint32_t records;
     size_t used_bytes;
@@ -41,8 +42,9 @@ struct entry *shard_find(const struct shard *shard, const struct key *key);
 void shard_read(const struct entry *entry, struct record *record);
 void shard_erase(struct shard *shard, struct entry *entry);
 
-/* The usual write. Returns false, and does nothing, if the record has a new limit or has grown. */
-bool shard_overwrite(struct entry *entry, const struct record *record);
+/* The usual write, unless the record has a new limit or has grown. */
+bool shard_can_overwrite(const struct entry *entry, const struct record *record);
+void shard_overwrite(struct entry *entry, const struct record *record);
 
 /* Any other write takes these three, of which only the first two can fail. The limit is held until
  * it is written. `entry` is NULL for a new record. */

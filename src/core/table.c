@@ -7,10 +7,6 @@
 #define CACHE_LINE 64
 #define USUAL_ENTRY_BYTES 40
 
-/* A policy may hold this many times the memory that is still free. Alone it gets seven eighths of
- * the table, and the next one seven eighths of the rest, so no flood leaves the others nothing. */
-#define SHARE_OF_FREE_MEMORY 7
-
 /* Against the time that searching a record takes, these keep vain searches to a hundredth. */
 #define PAUSE_US_PER_RECORD_SEARCHED 1
 #define PAUSE_US_PER_RECORD_COPIED 4
@@ -35,7 +31,8 @@ struct place {
     struct locked_shard *home;
     const struct key *key;
     struct entry *entry;
-    bool is_optional;           /* it may go unstored for want of room */
+    size_t index;               /* among the keys of the transaction */
+    uint32_t rebuilds;          /* of its shard, when the entry was found */
     struct shared_limit *limit; /* held while a write is prepared */
     struct record record;
 };
@@ -50,7 +47,8 @@ struct table *table_create(const struct table_options *options)
         return NULL;
     *table = (struct table){
         .options = *options,
-        .common = {options->seed, LEDGER_INIT, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP},
+        .common = {options->seed, LEDGER_INIT(options->max_bytes),
+                   PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP},
     };
     size_t likely = options->likely_records / count;
     for (size_t i = 0; i < count; i++) {
@@ -91,12 +89,17 @@ static void unlock(const struct table *table, struct locked_shard *home)
 
 /* Writing. */
 
-static bool has_room_for(const struct table *table, const struct account *account)
+/* A denial stands without its record. A limit on trial turns nobody away, even for want of room. */
+static bool is_optional(const struct transaction *transaction, size_t key)
 {
-    size_t max_bytes = table->options.max_bytes;
-    size_t used_bytes = table_bytes(table);
-    return max_bytes == 0 || (used_bytes < max_bytes &&
-                              account->bytes <= SHARE_OF_FREE_MEMORY * (max_bytes - used_bytes));
+    return transaction->action == ACTION_CHECK &&
+           (transaction->steps[key % transaction->count].shadow ||
+            !transaction_allowed(transaction));
+}
+
+static bool overwrites(const struct place *place)
+{
+    return place->entry && shard_can_overwrite(place->entry, &place->record);
 }
 
 static void abandon_write(struct place *place)
@@ -107,15 +110,17 @@ static void abandon_write(struct place *place)
 }
 
 /* Does all that can fail, so that the writes themselves cannot. */
-static enum failure prepare_write(struct place *places, size_t index)
+static enum failure prepare_write(const struct transaction *transaction, struct place *places,
+                                  size_t index)
 {
     struct place *place = &places[index];
     place->limit = shard_hold_limit(&place->home->shard, place->key, place->record.limit);
     if (!place->limit)
         return FAILURE_NO_MEMORY;
-    if (!place->record.is_known && !has_room_for(place->table, place->limit->account)) {
+    if (!place->record.is_known &&
+        !ledger_has_room_for(&place->table->common.ledger, place->limit->account)) {
         abandon_write(place);
-        return place->is_optional ? FAILURE_NONE : FAILURE_TABLE_FULL;
+        return is_optional(transaction, place->index) ? FAILURE_NONE : FAILURE_TABLE_FULL;
     }
 
     size_t bytes = 0;
@@ -126,55 +131,54 @@ static enum failure prepare_write(struct place *places, size_t index)
     return shard_reserve(&place->home->shard, index + 1, bytes) ? FAILURE_NONE : FAILURE_NO_MEMORY;
 }
 
-__attribute__((noinline)) static enum failure write_all(struct place *places, size_t count)
+__attribute__((noinline)) static enum failure write_all(const struct transaction *transaction,
+                                                        struct place *places, size_t count)
 {
     enum failure failure = FAILURE_NONE;
     for (size_t i = 0; i < count; i++) {
         places[i].limit = NULL;
-        if (!failure && places[i].record.fate == RECORD_WRITTEN)
-            failure = prepare_write(places, i);
+        if (!failure && places[i].record.fate == RECORD_WRITTEN && !overwrites(&places[i]))
+            failure = prepare_write(transaction, places, i);
     }
 
     for (struct place *place = places; place < places + count; place++) {
-        struct shard *shard = &place->home->shard;
         if (failure) {
             abandon_write(place);
-        } else if (place->limit || place->record.fate == RECORD_ERASED) {
-            /* Reserving may have moved it. */
-            struct entry *entry = place->entry ? shard_find(shard, place->key) : NULL;
-            if (place->limit)
-                shard_write(shard, entry, place->key, &place->record, place->limit);
-            else
-                shard_erase(shard, entry);
-            place->home->changes++;
+            continue;
         }
+        /* Reserving may have moved it. */
+        if (place->entry && place->rebuilds != place->home->shard.rebuilds)
+            place->entry = shard_find(&place->home->shard, place->key);
+        if (place->record.fate == RECORD_WRITTEN && !place->limit && place->entry)
+            shard_overwrite(place->entry, &place->record);
+        else if (place->limit)
+            shard_write(&place->home->shard, place->entry, place->key, &place->record,
+                        place->limit);
+        else if (place->record.fate == RECORD_ERASED)
+            shard_erase(&place->home->shard, place->entry);
+        place->home->changes += place->record.fate != RECORD_KEPT_AS_IS;
     }
     return failure;
 }
 
 /* Transactions. */
 
-static void locate(struct place *place, struct table *table, const struct key *key)
+static void locate(struct place *place, struct table *table, const struct key *key, size_t index)
 {
     place->table = table;
     place->home = home_of(table, key->hash);
     place->key = key;
-    place->is_optional = false;
+    place->index = index;
 }
 
 static void fetch(struct place *place)
 {
     place->entry = shard_find(&place->home->shard, place->key);
+    place->rebuilds = place->home->shard.rebuilds;
     if (place->entry)
         shard_read(place->entry, &place->record);
     else
         record_init_absent(&place->record);
-}
-
-/* A limit on trial turns nobody away, not even for want of room. */
-static bool is_optional(const struct transaction *transaction, size_t step)
-{
-    return transaction->steps[step].shadow && transaction->action == ACTION_CHECK;
 }
 
 /* Nearly every transaction has one step, and overwrites its record where it lies. */
@@ -182,18 +186,16 @@ __attribute__((flatten)) static enum failure apply_to_one(struct table *table,
                                                           struct transaction *transaction)
 {
     struct place place;
-    locate(&place, table, &transaction->steps->key);
-    place.is_optional = is_optional(transaction, 0);
+    locate(&place, table, &transaction->steps->key, 0);
 
     lock(table, place.home);
     fetch(&place);
     enum failure failure = rule_apply(transaction, &(struct record *){&place.record}, 1);
-    if (!failure && place.record.fate != RECORD_KEPT_AS_IS) {
-        if (place.record.fate == RECORD_WRITTEN && place.entry &&
-            shard_overwrite(place.entry, &place.record))
-            place.home->changes++;
-        else
-            failure = write_all(&place, 1);
+    if (!failure && place.record.fate == RECORD_WRITTEN && overwrites(&place)) {
+        shard_overwrite(place.entry, &place.record);
+        place.home->changes++;
+    } else if (!failure && place.record.fate != RECORD_KEPT_AS_IS) {
+        failure = write_all(transaction, &place, 1);
     }
     unlock(table, place.home);
     return failure;
@@ -221,27 +223,27 @@ static size_t lock_all(struct place *places, size_t count, struct place **locked
 
 enum failure tables_apply(struct table *const *tables, struct transaction *transaction)
 {
-    struct place places[MAX_STEPS];
-    struct record *records[MAX_STEPS];
+    size_t key_count = transaction_key_count(transaction);
+    struct place places[key_count]; /* 4 KB each */
+    struct record *records[MAX_KEYS];
     size_t count = 0;
-    for (size_t i = 0; i < transaction->count; i++) {
-        const struct key *key = &transaction->steps[i].key;
+    for (size_t i = 0; i < key_count; i++) {
+        const struct key *key = transaction_key(transaction, i);
         struct place *place = places;
         while (place < places + count && !(place->table == tables[i] && key_equal(place->key, key)))
             place++;
         if (place == places + count)
-            locate(&places[count++], tables[i], key);
-        place->is_optional = is_optional(transaction, i);
+            locate(&places[count++], tables[i], key, i);
         records[i] = &place->record;
     }
 
-    struct place *locked[MAX_STEPS];
+    struct place *locked[MAX_KEYS];
     size_t held = lock_all(places, count, locked);
     for (size_t i = 0; i < count; i++)
         fetch(&places[i]);
     enum failure failure = rule_apply(transaction, records, transaction->count);
     if (!failure)
-        failure = write_all(places, count);
+        failure = write_all(transaction, places, count);
     while (held-- > 0)
         unlock(locked[held]->table, locked[held]->home);
     return failure;
@@ -250,15 +252,16 @@ enum failure tables_apply(struct table *const *tables, struct transaction *trans
 /* Forgets the full buckets of one shard early, and returns whether that freed anything. Unless it
  * freed much it is not tried again for a while, or a flood would have every request walk a shard.
  */
-__attribute__((noinline)) static bool reclaim(struct table *table, int64_t now_us)
+__attribute__((noinline)) static bool reclaim(struct table *table, const struct moment *moment)
 {
+    int64_t now_us = moment->now_us;
     if (now_us == 0 || now_us < table->reclaim_at_us)
         return false;
     struct locked_shard *home =
         &table->shards[table->next_to_reclaim++ % table->options.shard_count];
     struct shard *shard = &home->shard;
     lock(table, home);
-    shard_visit(shard, visit_to_sweep, &(struct sweep){now_us, NO_GRACE});
+    shard_visit(shard, visit_to_sweep, &(struct sweep){now_us, NO_GRACE, moment->skew_us});
     size_t freed_bytes = shard->dead_bytes;
     if (freed_bytes <= shard->used_bytes / 8)
         table->reclaim_at_us =
@@ -275,8 +278,8 @@ __attribute__((noinline)) static bool reclaim(struct table *table, int64_t now_u
 __attribute__((noinline)) static enum failure apply_to_many(struct table *table,
                                                             struct transaction *transaction)
 {
-    struct table *tables[MAX_STEPS];
-    for (size_t i = 0; i < transaction->count; i++)
+    struct table *tables[MAX_KEYS];
+    for (size_t i = 0; i < transaction_key_count(transaction); i++)
         tables[i] = table;
     return tables_apply(tables, transaction);
 }
@@ -285,9 +288,9 @@ enum failure table_apply(struct table *table, struct transaction *transaction)
 {
     enum failure failure;
     do {
-        failure = transaction->count == 1 ? apply_to_one(table, transaction)
-                                          : apply_to_many(table, transaction);
-    } while (failure == FAILURE_TABLE_FULL && reclaim(table, transaction->moment.now_us));
+        failure = transaction_key_count(transaction) == 1 ? apply_to_one(table, transaction)
+                                                          : apply_to_many(table, transaction);
+    } while (failure == FAILURE_TABLE_FULL && reclaim(table, &transaction->moment));
     return failure;
 }
 
@@ -359,7 +362,7 @@ bool visit_to_sweep(void *context, const struct key *key, const struct record *r
 {
     (void)key;
     const struct sweep *sweep = context;
-    return record_expiry_us(record, sweep->grace) <= sweep->now_us;
+    return record_expiry_us(record, sweep->grace, sweep->skew_us) <= sweep->now_us;
 }
 
 bool visit_to_forget(void *context, const struct key *key, const struct record *record)
@@ -402,7 +405,8 @@ size_t table_bytes(const struct table *table)
 
 struct table_usage table_usage(struct table *table)
 {
-    struct table_usage usage = {.bytes = table_bytes(table)};
+    struct table_usage usage = {.ids = ledger_ids(&table->common.ledger),
+                                .bytes = table_bytes(table)};
     for (struct locked_shard *home = table->shards;
          home < table->shards + table->options.shard_count; home++) {
         lock(table, home);

@@ -18,6 +18,7 @@ struct table_options {
 
 struct table_usage {
     size_t records;
+    size_t ids; /* among those */
     size_t bytes;
     uint64_t changes; /* grows with every write */
 };
@@ -28,7 +29,7 @@ void table_destroy(struct table *table);
 
 /* Locks the steps' records, applies the rule and writes, all or nothing. */
 enum failure table_apply(struct table *table, struct transaction *transaction);
-/* The same with a table for each step. */
+/* The same with a table for each key. */
 enum failure tables_apply(struct table *const *tables, struct transaction *transaction);
 
 /* Starts loading what these keys will need, so that their cache misses overlap. */
@@ -50,6 +51,7 @@ size_t table_visit_shard(struct table *table, size_t shard, record_visitor *visi
 struct sweep {
     int64_t now_us;
     struct grace grace;
+    int64_t skew_us;
 };
 record_visitor visit_to_sweep, visit_to_forget;
 

@@ -1,10 +1,25 @@
 #include "json/fields.h"
 
+#include "json/values.h"
+
 static const char *const field_names[FIELD_COUNT] = {
-    [FIELD_USER] = "user",           [FIELD_TOKENS] = "tokens",     [FIELD_POLICY] = "policy",
-    [FIELD_TIMESTAMP] = "timestamp", [FIELD_CAPACITY] = "capacity", [FIELD_REFILL] = "refill",
-    [FIELD_PERIOD] = "period",       [FIELD_MAX_WAIT] = "max_wait", [FIELD_ALL] = "all",
-    [FIELD_EVENTS] = "events",       [FIELD_TOKEN] = "token",       [FIELD_OP] = "op",
+    [FIELD_USER] = "user",
+    [FIELD_TOKENS] = "tokens",
+    [FIELD_POLICY] = "policy",
+    [FIELD_TIMESTAMP] = "timestamp",
+    [FIELD_CAPACITY] = "capacity",
+    [FIELD_REFILL] = "refill",
+    [FIELD_PERIOD] = "period",
+    [FIELD_MAX_WAIT] = "max_wait",
+    [FIELD_ALL] = "all",
+    [FIELD_EVENTS] = "events",
+    [FIELD_TOKEN] = "token",
+    [FIELD_OP] = "op",
+    [FIELD_RESET_DAY] = "reset_day",
+    [FIELD_PLAN] = "plan",
+    [FIELD_ID] = "id",
+    [FIELD_TTL] = "ttl",
+    [FIELD_FOR] = "for",
 };
 
 const char *fields_first_name(uint32_t fields)
@@ -119,6 +134,9 @@ bool fields_check(const struct fields *fields, const char *operation, uint32_t a
     allowed |= TAKES(OP);
     if (!fields->is_object)
         return FAIL(error, "expected a JSON object");
+    const cJSON *op = fields->of[FIELD_OP];
+    if (op && !(json_is(op, cJSON_String | cJSON_Raw) && text_is(json_text(op), operation)))
+        return FAIL(error, "op must be \"%s\" here, or left out", operation);
     if (fields->unknown.bytes || (fields->named & ~allowed)) {
         struct text name = fields->unknown.bytes
                                ? fields->unknown
@@ -126,10 +144,14 @@ bool fields_check(const struct fields *fields, const char *operation, uint32_t a
         return json_refuse_name(name, (struct json_names){field_names, FIELD_COUNT, allowed},
                                 error);
     }
-    if (fields->repeated)
-        return FAIL(error, "repeated field \"%s\"", fields_first_name(fields->repeated));
-    const cJSON *op = fields->of[FIELD_OP];
-    if (op && !(json_is(op, cJSON_String | cJSON_Raw) && text_is(json_text(op), operation)))
-        return FAIL(error, "op must be \"%s\" here, or left out", operation);
-    return true;
+    return !fields->repeated ||
+           FAIL(error, "repeated field \"%s\"", fields_first_name(fields->repeated));
+}
+
+bool fields_user(const struct fields *fields, struct arena *arena, struct text *user,
+                 struct error *error)
+{
+    if (!fields->of[FIELD_USER])
+        return FAIL(error, "user is missing: it is a string, or an integer");
+    return read_user(fields->of[FIELD_USER], 1, arena, user, error);
 }

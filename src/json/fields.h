@@ -11,7 +11,12 @@ enum field {
     FIELD_CAPACITY, /* a limit's members follow it */
     FIELD_REFILL,
     FIELD_PERIOD,
+    FIELD_RESET_DAY,
+    FIELD_PLAN,
     FIELD_MAX_WAIT,
+    FIELD_ID,
+    FIELD_TTL,
+    FIELD_FOR,
     FIELD_ALL,
     FIELD_EVENTS,
     FIELD_TOKEN,
@@ -19,12 +24,11 @@ enum field {
     FIELD_COUNT,
 };
 
-#define LIMIT_FIELD_COUNT (FIELD_MAX_WAIT - FIELD_CAPACITY)
+#define LIMIT_FIELD_COUNT (FIELD_PLAN - FIELD_CAPACITY)
 
 #define TAKES(field) (1U << FIELD_##field)
 #define TAKES_OWN_LIMIT (TAKES(CAPACITY) | TAKES(REFILL) | TAKES(PERIOD))
-#define TAKES_LIMIT (TAKES(POLICY) | TAKES_OWN_LIMIT)
-#define TAKES_BUCKET (TAKES(USER) | TAKES_LIMIT | TAKES(TIMESTAMP))
+#define TAKES_TERMS (TAKES_OWN_LIMIT | TAKES(RESET_DAY))
 
 /* Reading notes what is wrong with the names, and fields_check reports it: only then is the
  * operation known. */
@@ -55,5 +59,7 @@ void fields_add_text(struct fields *fields, struct text name, struct text value)
 /* An "op" is allowed beside the fields in `allowed`, if it names this operation. */
 bool fields_check(const struct fields *fields, const char *operation, uint32_t allowed,
                   struct error *error);
+bool fields_user(const struct fields *fields, struct arena *arena, struct text *user,
+                 struct error *error);
 /* The name of the first of them, of which there must be one. */
 const char *fields_first_name(uint32_t fields);

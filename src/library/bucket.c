@@ -9,9 +9,7 @@ static void load(struct record *record, struct step *step, const struct rl_bucke
     record->own_limit = bucket_limit_of(&bucket->limit);
     record_unpack(record, &record->own_limit, RECORD_STAMPED, &bucket->updated_us, 1);
     bucket_set_level(record, (struct level){bucket->tokens, bucket->parts});
-    step->limit = record->limit;
-    step->tokens = tokens;
-    step->shadow = false;
+    step_init(step, record->limit, tokens);
 }
 
 /* What the record has set aside is left behind, which cuts it for good. */
@@ -35,8 +33,8 @@ static enum rl_status run(struct rl_bucket *bucket, enum action action, int64_t 
     struct transaction transaction = transaction_at(action, step, 1, now_us);
     struct limit_patch resize;
     if (action == ACTION_RESIZE) {
-        resize = (struct limit_patch){.limit.capacity = amount, .has_capacity = true};
-        transaction.resize = &resize;
+        resize = (struct limit_patch){PATCH_CAPACITY, amount};
+        step->resize = &resize;
     }
     load(&record, step, bucket, amount);
     rule_apply(&transaction, &(struct record *){&record}, 1);
@@ -64,7 +62,7 @@ int rl_bucket_take_all(struct rl_bucket_take *takes, size_t count, int64_t now_u
     if (count < 1 || count > RL_MAX_TAKES)
         return RL_BAD_COUNT;
     struct step steps[RL_MAX_TAKES];
-    struct record copies[RL_MAX_TAKES];
+    struct record copies[count];
     struct record *records[RL_MAX_TAKES];
     for (size_t i = 0; i < count; i++) {
         enum rl_status status = check_arguments(takes[i].tokens, now_us);
@@ -90,7 +88,7 @@ int64_t rl_bucket_add(struct rl_bucket *bucket, int64_t amount, int64_t now_us)
 {
     struct step step;
     enum rl_status status = run(bucket, ACTION_ADD, amount, now_us, &step);
-    return status == RL_OK ? step.outcome.added : status;
+    return status == RL_OK ? step.outcome.moved : status;
 }
 
 int64_t rl_bucket_remaining(const struct rl_bucket *bucket, int64_t now_us)

@@ -55,9 +55,7 @@ static enum rl_status prepare(struct step *step, const struct rl_collector *coll
     if (length < 1 || length > RL_MAX_KEY_BYTES)
         return RL_BAD_KEY;
     step->key = key_make(&collector->seed, &collector->name, key, length);
-    step->limit = &collector->limit;
-    step->tokens = tokens;
-    step->shadow = false;
+    step_init(step, &collector->limit, tokens);
     return check_arguments(tokens, now_us);
 }
 
@@ -109,7 +107,7 @@ int64_t rl_collector_add(struct rl_collector *collector, const char *key, int64_
 {
     struct step step;
     enum rl_status status = run(collector, ACTION_ADD, key, amount, now_us, &step);
-    return status == RL_OK ? step.outcome.added : status;
+    return status == RL_OK ? step.outcome.moved : status;
 }
 
 int64_t rl_collector_remaining(struct rl_collector *collector, const char *key, int64_t now_us)

@@ -3,6 +3,7 @@
 struct override {
     const struct limit *limit;
     uint16_t user_length;
+    uint8_t values;
     char user[];
 };
 
@@ -47,22 +48,27 @@ static const struct limit *share(const struct limit *limit, struct recent_limits
 }
 
 bool overrides_add(struct overrides *overrides, const struct key *key, const struct limit *limit,
-                   struct recent_limits *recent, struct arena *arena)
+                   unsigned values, struct recent_limits *recent, struct arena *arena)
 {
     struct override *override =
         arena_allocate(arena, offsetof(struct override, user) + key->user_length);
     if (!override || !(override->limit = share(limit, recent, arena)))
         return false;
     override->user_length = (uint16_t)key->user_length;
+    override->values = (uint8_t)values;
     memcpy(override->user, key->user, key->user_length);
     *slot_of(overrides, key) = override;
     return true;
 }
 
-const struct limit *overrides_find(const struct overrides *overrides, const struct key *key)
+const struct limit *overrides_find(const struct overrides *overrides, const struct key *key,
+                                   uint8_t *values)
 {
     const struct override *override = overrides->slots ? *slot_of(overrides, key) : NULL;
-    return override ? override->limit : NULL;
+    if (!override)
+        return NULL;
+    *values = override->values;
+    return override->limit;
 }
 
 void overrides_prefetch_slot(const struct overrides *overrides, const struct key *key)

@@ -20,12 +20,13 @@ struct recent_limits {
 
 /* With room for exactly that many. */
 bool overrides_init(struct overrides *overrides, size_t count, struct arena *arena);
-/* The user must not be there yet. */
+/* The user must not be there yet. `values` is kept for the step. */
 bool overrides_add(struct overrides *overrides, const struct key *key, const struct limit *limit,
-                   struct recent_limits *recent, struct arena *arena);
+                   unsigned values, struct recent_limits *recent, struct arena *arena);
 
 /* NULL where the user has none. */
-const struct limit *overrides_find(const struct overrides *overrides, const struct key *key);
+const struct limit *overrides_find(const struct overrides *overrides, const struct key *key,
+                                   uint8_t *values);
 /* The second reads what the first fetches, so leave time between them. */
 void overrides_prefetch_slot(const struct overrides *overrides, const struct key *key);
 void overrides_prefetch_entry(const struct overrides *overrides, const struct key *key);

@@ -104,13 +104,9 @@ static void read_requests(struct session *session)
 
 static bool may_read(const struct session *session)
 {
-    const struct batch *last = session->in_flight;
-    while (last && last->next)
-        last = last->next;
-    return !session->closing &&
-           (!last ||
-            (session->channel->trusted && !last->closed && !arena_has_spilled(&last->arena) &&
-             session->in_flight_count < session->dialect->max_batches));
+    if (session->closing || !session->in_flight)
+        return !session->closing;
+    return session->channel->trusted && session->in_flight_count < session->dialect->max_batches;
 }
 
 /* Batches. */
@@ -140,11 +136,9 @@ static bool open_batch(struct session *session)
 
 static void send_batch_off(struct session *session)
 {
-    struct batch **end = &session->in_flight;
-    while (*end)
-        end = &(*end)->next;
     if (session->batch->call_count > 0) {
-        *end = session->batch;
+        session->batch->next = session->in_flight;
+        session->in_flight = session->batch;
         session->in_flight_count++;
     } else {
         batch_close(session->batch);
@@ -152,14 +146,13 @@ static void send_batch_off(struct session *session)
     session->batch = NULL;
 }
 
-/* Starts the batches that can start, and answers those that are done and whose turn it is. */
+/* Starts the batch that was just read, and answers those that are done. */
 static void advance_batches(struct session *session)
 {
     for (struct batch **link = &session->in_flight, *batch; (batch = *link);) {
-        bool is_oldest = link == &session->in_flight;
-        if (batch->phase == BATCH_OPEN && (is_oldest || !batch->closed))
+        if (batch->phase == BATCH_OPEN)
             batch_run(batch);
-        if (batch->phase != BATCH_DONE || !(is_oldest || session->dialect->answers_in_any_order)) {
+        if (batch->phase != BATCH_DONE) {
             batch_hold_settings(batch);
             link = &batch->next;
             continue;

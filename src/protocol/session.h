@@ -21,9 +21,10 @@ struct dialect {
     const char *first_bytes;
     bool (*recognises)(struct text line);
 
-    size_t state_size;  /* of the session's `state`, which starts zeroed */
-    size_t max_batches; /* in flight at once */
-    bool answers_in_any_order;
+    size_t state_size; /* of the session's `state`, which starts zeroed */
+    /* In flight at once. Each is answered when it is done, so replies that must keep their order
+     * need 1. */
+    size_t max_batches;
 
     /* Turns the next whole request into a call. Returns false if there is none yet. */
     bool (*read)(struct session *session);
@@ -40,7 +41,7 @@ struct session {
     void *state;                   /* the dialect's */
 
     struct batch *batch;     /* the one being read into */
-    struct batch *in_flight; /* those that are read and not yet answered, oldest first */
+    struct batch *in_flight; /* those that are read and not yet answered, newest first */
     size_t in_flight_count;
     bool has_more; /* reading stopped before the input ran out */
     bool closing;

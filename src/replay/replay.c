@@ -52,7 +52,14 @@ static bool choose_limit(struct replay *replay, struct error *error)
     if (fields->given & TAKES_OWN_LIMIT)
         return FAIL(error, "give either policy, or capacity, refill and period; not both");
     replay->policy = settings_policy(replay->settings, fields->of[FIELD_POLICY], error);
-    return replay->policy != NULL;
+    if (!replay->policy)
+        return false;
+    if (replay->policy->members)
+        return FAIL(error, "%s is a group: replay each of its members", replay->policy->name.text);
+    if (replay->policy->limit.kind->is_lease)
+        return FAIL(error, "%s is a lease, and events do not say when they end",
+                    replay->policy->name.text);
+    return true;
 }
 
 static bool read_event(struct replay *replay, struct json_cursor *cursor, struct error *error)
@@ -91,7 +98,7 @@ static bool read_event(struct replay *replay, struct json_cursor *cursor, struct
         return false;
 
     struct step *step = &replay->steps[replay->pending];
-    step_init(step, &replay->settings->seed, replay->policy, user, tokens);
+    step_init_for(step, &replay->settings->seed, replay->policy, user, tokens);
     step_apply_override(step);
     step->shadow = false;
     replay->stamps_us[replay->pending] = stamp_us;

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "policy/settings.h"
 
-#define REPLAY_FIELDS (TAKES_LIMIT | TAKES(EVENTS))
+#define REPLAY_FIELDS (TAKES(POLICY) | TAKES_OWN_LIMIT | TAKES(EVENTS))
 
 struct replay_request {
     struct text text;

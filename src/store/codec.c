@@ -7,9 +7,6 @@
 #define VERSION_1 "\xB1"
 #define VERSION_2 "\xB2"
 
-/* Far in the future, and small enough that adding any duration cannot overflow. */
-#define MAX_TIME_US (INT64_C(1) << 62)
-
 size_t varint_encode(uint64_t value, char *bytes)
 {
     size_t length = 0;
@@ -121,8 +118,12 @@ static bool decode_version_1(struct text *text, struct record *record, const str
         (uint64_t)old.parts >= (uint64_t)bucket_public_limit(&limit).parts_per_token)
         return false;
     record_unpack(record, &record->own_limit, 0, &old.updated_us, 1);
-    record->flags = (old.flags & 1 ? RECORD_STAMPED | RECORD_ARRIVED : 0U) |
-                    (old.flags & 2 ? RECORD_RESIZED : 0U);
+    record->flags = old.flags & 1 ? RECORD_STAMPED | RECORD_ARRIVAL : 0;
+    if (old.flags & 2) {
+        record->resizes[0] = (struct resize){
+            RL_NEVER, limit_as_patch(&limit, PATCH_CAPACITY | bucket_kind.resized_values)};
+        record_set_resize_count(record, 1);
+    }
     record->arrived_s = old.arrived_s;
     bucket_set_level(record, (struct level){old.capacity - old.missing_tokens, old.parts});
     return true;
@@ -135,7 +136,5 @@ bool codec_decode(struct text *text, struct record *record, const struct limit *
         is_read = decode_version_2(text, record, likely);
     else if (text_skip_prefix(text, VERSION_1))
         is_read = decode_version_1(text, record, likely);
-    return is_read && (uint64_t)record->updated_us < MAX_TIME_US &&
-           (!(record->flags & RECORD_ARRIVED) || (uint64_t)record->arrived_s <= UINT32_MAX) &&
-           record->limit->kind->is_valid(record);
+    return is_read && record_is_valid(record);
 }

@@ -27,10 +27,10 @@ static struct store_request *prefetch(struct table *table, struct store_request 
 {
     uint64_t hashes[PREFETCH_KEYS];
     size_t count = 0;
-    for (; request && count + request->transaction.count <= PREFETCH_KEYS;
+    for (; request && count + transaction_key_count(&request->transaction) <= PREFETCH_KEYS;
          request = request->next) {
-        for (size_t i = 0; i < request->transaction.count; i++)
-            hashes[count++] = request->transaction.steps[i].key.hash;
+        for (size_t i = 0; i < transaction_key_count(&request->transaction); i++)
+            hashes[count++] = transaction_key(&request->transaction, i)->hash;
     }
     if (count > 1)
         table_prefetch(table, hashes, count);

@@ -8,7 +8,8 @@
 static void sweep_a_slice(void *context)
 {
     struct swept_table *swept = context;
-    struct sweep sweep = {clock_now_us(swept->options->clock), FULL_GRACE};
+    int64_t now_us = clock_now_us(swept->options->clock);
+    struct sweep sweep = {now_us, FULL_GRACE, clock_skew_us(swept->options->clock, now_us)};
     size_t slice = swept->next_slice++ % SWEEP_SLICES;
     for (size_t i = slice; i < table_shard_count(swept->table); i += SWEEP_SLICES)
         count_many(swept->options->counters, COUNT_SWEPT_BUCKETS,

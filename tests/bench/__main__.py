@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import latency, library, replay, scenarios, state
+from . import kinds, latency, library, replay, scenarios, state
 from .lab import BenchError, Lab
 from .report import Table
 
@@ -23,6 +23,7 @@ SECTIONS: dict[str, Sequence[Callable[[Lab], Table]]] = {
     "gate": [scenarios.GATE],
     "replay": [replay.measure],
     "memory": [state.measure_memory],
+    "kinds": [kinds.SPEED, kinds.measure_memory],
     "operations": [*scenarios.OPERATIONS, state.measure_overrides],
     "production": [scenarios.PRODUCTION, state.measure_restart],
     "store": [scenarios.STORE],

@@ -34,8 +34,8 @@ static void time_growth(struct table *table, const struct seed *seed, long users
     struct record record;
     policy_name_init(&policy, "default", strlen("default"));
     bucket_derive_rate(&limit);
-    record_start(&record, &limit, RL_SECOND);
-    bucket_kind.take(&record, 1);
+    record_start(&record, &limit, 0, RL_SECOND);
+    bucket_kind.take(&record, 1, 0);
     for (long user = 0; user < users; user++) {
         char name[32];
         size_t length = (size_t)snprintf(name, sizeof(name), "user:%08ld", user);

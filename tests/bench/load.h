@@ -41,11 +41,13 @@ size_t link_receive(struct link *link, char *bytes, size_t room);
 
 enum {
     USER_DIGITS = 8,
+    SERIAL_DIGITS = 12,
     MAX_USERS = 100000000
 };
 
 struct requests {
-    /* Every USER_DIGITS '#' in the template, adjacent or not, become one user's number. */
+    /* Every USER_DIGITS '#' in the template, adjacent or not, become one user's number.
+     * As many '~' repeat the last one, and SERIAL_DIGITS '@' are unique to the request. */
     const char *template;
     uint64_t users;
     uint64_t seed;
@@ -56,6 +58,8 @@ struct requests {
     size_t hole_count;
     uint64_t stride;
     uint64_t drawn;
+    uint64_t serial;
+    bool has_extras;
 };
 
 /* Fills in the second group of members from the first. */

@@ -16,6 +16,13 @@ static size_t frame_line(const char *bytes, size_t size)
     return newline == NULL ? 0 : (size_t)(newline - bytes) + 1;
 }
 
+static size_t frame_two_lines(const char *bytes, size_t size)
+{
+    size_t first = frame_line(bytes, size);
+    size_t second = first == 0 ? 0 : frame_line(bytes + first, size - first);
+    return second == 0 ? 0 : first + second;
+}
+
 /* Searches the whole reply, since one item of an array can fail alone. */
 static enum outcome classify_json(const char *reply, size_t size)
 {
@@ -82,6 +89,7 @@ static enum outcome classify_resp(const char *reply, size_t size)
 static const struct protocol protocols[] = {
     {.name = "http", .frame = frame_http, .classify = classify_http},
     {.name = "lines", .frame = frame_line, .classify = classify_json},
+    {.name = "line-pairs", .frame = frame_two_lines, .classify = classify_json},
     {.name = "resp", .frame = frame_resp, .classify = classify_resp},
 };
 

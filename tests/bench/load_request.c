@@ -34,6 +34,8 @@ void requests_init(struct requests *requests)
     if (requests->hole_count == 0 || requests->hole_count % USER_DIGITS != 0) {
         errx(EXIT_FAILURE, "the request needs %d '#' for each user in it", USER_DIGITS);
     }
+    requests->serial = requests->seed * MAX_USERS;
+    requests->has_extras = strpbrk(requests->template, "~@") != NULL;
     /* Steps of a size coprime to the number of users reach each of them exactly once. */
     do {
         requests->stride = random_user(requests);
@@ -58,13 +60,29 @@ static uint64_t next_user(struct requests *requests)
     return random_user(requests);
 }
 
+static void fill_runs(const struct requests *requests, char *out, char mark, size_t digits,
+                      uint64_t number)
+{
+    for (const char *run = requests->template; (run = strchr(run, mark)); run += digits) {
+        uint64_t rest = number;
+        for (size_t digit = digits; digit-- > 0; rest /= 10) {
+            out[(size_t)(run - requests->template) + digit] = (char)('0' + rest % 10);
+        }
+    }
+}
+
 void requests_render(struct requests *requests, char *out)
 {
     memcpy(out, requests->template, requests->size);
+    uint64_t last_user = 0;
     for (size_t first = 0; first < requests->hole_count; first += USER_DIGITS) {
-        uint64_t user = next_user(requests);
+        uint64_t user = last_user = next_user(requests);
         for (size_t digit = USER_DIGITS; digit-- > 0; user /= 10) {
             out[requests->holes[first + digit]] = (char)('0' + user % 10);
         }
+    }
+    if (requests->has_extras) {
+        fill_runs(requests, out, '~', USER_DIGITS, last_user);
+        fill_runs(requests, out, '@', SERIAL_DIGITS, requests->serial++);
     }
 }

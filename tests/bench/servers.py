@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .lab import HERE, BenchError, Lab, Process
-from .traffic import ADMIN_TOKEN, CLIENT_TOKEN, LIMIT, LUA_BUCKET, resp
+from .traffic import ADMIN_TOKEN, CLIENT_TOKEN, LIMIT, LUA_BUCKET, LUA_WINDOW, resp
 
 CLUSTER_SLOTS = 16384
 FLOOR_REPLY = 'HTTP/1.1 200 OK\r\nContent-Length: 17\r\n\r\n{"allowed":true}\n'
@@ -149,6 +149,7 @@ def redis(lab: Lab, *options: object) -> Service:
     process = lab.spawn(program, "--bind", "127.0.0.1", "--port", port, "--save", "", *options)
     service = Service([loopback(port)], [process], port)
     process.wait_until(lambda: service.command("SCRIPT", "LOAD", LUA_BUCKET))
+    service.command("SCRIPT", "LOAD", LUA_WINDOW)
     return service
 
 

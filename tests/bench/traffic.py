@@ -1,4 +1,5 @@
-"""The requests that the load generator sends. Eight '#' stand for a user's number."""
+"""The requests that the load generator sends. Eight '#' stand for a user's number, as
+many '~' for the same again, and twelve '@' for a number that is unique to the request."""
 
 import hashlib
 import json
@@ -13,6 +14,7 @@ LIMIT = {"capacity": CAPACITY, "refill": 1, "period": "1m"}
 CLIENT_TOKEN = "benchmark-client-0123456789abcdef"
 ADMIN_TOKEN = "benchmark-admin-0123456789abcdef"
 LUA_BUCKET = (HERE / "bucket.lua").read_text()
+LUA_WINDOW = (HERE / "window.lua").read_text()
 
 # What Python's requests library sends behind a tracing service mesh.
 CLIENT_HEADERS = (
@@ -99,5 +101,19 @@ INCREX = Request(
 LUA_CHECK = Request(
     "resp",
     resp("EVALSHA", hashlib.sha1(LUA_BUCKET.encode()).hexdigest(), 1, USER, CAPACITY, 1),
+    denial="*2\r\n:1\r\n",
+)
+WINDOW_S = 60
+LUA_WINDOW_CHECK = Request(
+    "resp",
+    resp(
+        "EVALSHA",
+        hashlib.sha1(LUA_WINDOW.encode()).hexdigest(),
+        1,
+        USER,
+        CAPACITY,
+        WINDOW_S * 10**6,
+        "@" * 12,
+    ),
     denial="*2\r\n:1\r\n",
 )

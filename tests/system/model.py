@@ -167,6 +167,9 @@ class Model:
         results = [result | buckets[key].state(time) for result, key in zip(results, keys)]
         if "all" not in request:
             return results[0]
+        results = [
+            result | {"policy": item.get("policy", "(own)")} for result, item in zip(results, items)
+        ]
         retries = [result["retry_after"] for result in results]
         reply = {"allowed": allowed, "retry_after": None if None in retries else max(retries)}
         if allowed and any("would_deny" in result for result in results):
@@ -186,8 +189,11 @@ class Model:
 
     def refund(self, request, time):
         bucket = self.touch(request, time)
-        bucket.gain(request["tokens"])
-        return bucket.state(time)
+        refunded = min(
+            request["tokens"], ceil(bucket.limit.capacity - bucket.level + bucket.set_aside)
+        )
+        bucket.gain(refunded)
+        return bucket.state(time) | {"refunded": refunded}
 
     def charge(self, request, time):
         bucket = self.touch(request, time)

@@ -112,43 +112,17 @@ static void late_rig_finish(struct late_rig *test)
     rig_finish(&test->rig);
 }
 
-TEST(replies_keep_their_order_when_batches_finish_out_of_order)
+TEST(what_comes_while_a_batch_waits_is_answered_after_it)
 {
     struct late_rig test;
     late_rig_init(&test, dialects);
-    caller_send(&test.caller, text_of("CL.THROTTLE a 8 1 1\r\n"));
-    caller_send(&test.caller, text_of("PING\r\n"));
-    caller_send(&test.caller, text_of("CL.THROTTLE b 8 1 1 3\r\n"));
-    assert_int_equal(test.late.count, 2);
-    finish(&test.late, 1);
+    caller_send(&test.caller, text_of("CL.THROTTLE k 8 1 1\r\nPING\r\n"));
+    caller_send(&test.caller, text_of("ECHO later\r\nDEL k\r\n"));
     assert_output(&test.caller, "");
     finish(&test.late, 0);
-    assert_output(&test.caller, "*5\r\n:0\r\n:9\r\n:8\r\n:-1\r\n:1\r\n+PONG\r\n"
-                                "*5\r\n:0\r\n:9\r\n:6\r\n:-1\r\n:3\r\n");
-    late_rig_finish(&test);
-}
-
-TEST(a_connection_has_a_bounded_number_of_batches_in_flight)
-{
-    struct late_rig test;
-    late_rig_init(&test, dialects);
-    for (int i = 0; i < 6; i++)
-        caller_send(&test.caller, text_of("DEL k\r\n"));
-    assert_int_equal(test.late.count, 4);
-    for (size_t i = 0; i < 5; i++)
-        finish(&test.late, i);
-    assert_output(&test.caller, ":0\r\n:0\r\n:0\r\n:0\r\n:0\r\n:0\r\n");
-    late_rig_finish(&test);
-}
-
-TEST(an_operation_on_a_whole_policy_sees_what_was_sent_before_it)
-{
-    struct late_rig test;
-    late_rig_init(&test, dialects);
-    caller_send(&test.caller, text_of("{\"user\":\"u\",\"tokens\":6}\n"));
-    caller_send(&test.caller, text_of("{\"op\":\"top\"}\n"));
-    finish(&test.late, 0);
-    assert_int_equal(count_of(&test.caller.output, "{\"user\":\"u\",\"denied\":1}"), 1);
+    assert_output(&test.caller, "*5\r\n:0\r\n:9\r\n:8\r\n:-1\r\n:1\r\n+PONG\r\n");
+    finish(&test.late, 1);
+    assert_output(&test.caller, "$5\r\nlater\r\n:1\r\n");
     late_rig_finish(&test);
 }
 
@@ -173,12 +147,11 @@ static void write_byte(struct batch *batch, const struct call *call, struct buff
     buffer_append(out, call->frame, 1);
 }
 
-TEST(a_dialect_may_answer_past_a_batch_that_waits)
+TEST(a_dialect_may_have_several_batches_in_flight)
 {
     static const struct dialect bytes = {.first_bytes = "a",
                                          .state_size = 1,
-                                         .max_batches = 8,
-                                         .answers_in_any_order = true,
+                                         .max_batches = 3,
                                          .read = read_byte,
                                          .write = write_byte};
     struct late_rig test;
@@ -188,8 +161,13 @@ TEST(a_dialect_may_answer_past_a_batch_that_waits)
     caller_send(&test.caller, text_of("b"));
     caller_send(&test.caller, text_of("."));
     assert_output(&test.caller, ".");
+    caller_send(&test.caller, text_of("c"));
+    caller_send(&test.caller, text_of("."));
+    assert_output(&test.caller, "");
     finish(&test.late, 1);
-    assert_output(&test.caller, "b");
+    assert_output(&test.caller, "b.");
+    finish(&test.late, 2);
+    assert_output(&test.caller, "c");
     finish(&test.late, 0);
     assert_output(&test.caller, "a");
     late_rig_finish(&test);
@@ -201,10 +179,8 @@ int run_session_tests(void)
         cmocka_unit_test(http_may_be_split_at_any_byte),
         cmocka_unit_test(lines_may_be_split_at_any_byte),
         cmocka_unit_test(the_redis_protocol_may_be_split_at_any_byte),
-        cmocka_unit_test(replies_keep_their_order_when_batches_finish_out_of_order),
-        cmocka_unit_test(a_connection_has_a_bounded_number_of_batches_in_flight),
-        cmocka_unit_test(an_operation_on_a_whole_policy_sees_what_was_sent_before_it),
-        cmocka_unit_test(a_dialect_may_answer_past_a_batch_that_waits),
+        cmocka_unit_test(what_comes_while_a_batch_waits_is_answered_after_it),
+        cmocka_unit_test(a_dialect_may_have_several_batches_in_flight),
     };
     return cmocka_run_group_tests_name("session", tests, NULL, NULL);
 }

@@ -47,7 +47,8 @@ static struct moment at(int64_t now_us, int64_t skew_us, int64_t stamp_us)
 static struct outcome apply(struct table *table, enum action action, const char *user,
                             struct limit limit, int64_t tokens, struct moment moment)
 {
-    struct step step = {.key = key_of(user), .limit = &limit, .tokens = tokens};
+    struct step step = {.key = key_of(user)};
+    step_init(&step, &limit, tokens);
     struct transaction transaction = {
         .action = action, .steps = &step, .count = 1, .moment = moment};
     assert_int_equal(table_apply(table, &transaction), FAILURE_NONE);
@@ -154,7 +155,7 @@ static void grant_within_the_largest_limit(unsigned draws)
         excess += outcome.allowed ? tokens * RL_SECOND : 0;
         if (excess > largest * RL_SECOND)
             fail_msg("seed %u, round %d: too much was granted", first_draws, round);
-        if (outcome.state.reset_after_us > bucket_kind.span_us(&limit))
+        if (outcome.state.reset_after_us > bucket_kind.span_us(&limit, &outcome.state))
             fail_msg("seed %u, round %d: it waits longer than an empty bucket", first_draws, round);
     }
     table_destroy(table);
@@ -234,8 +235,8 @@ TEST(the_table_keeps_each_key_through_growth_removal_and_compaction)
         bool is_shrinking = round / 20000 % 2 && rand_r(&draws) % 8;
         capacities[user] = is_shrinking ? 0 : 1 + rand_r(&draws) % 300;
         struct limit limit = limit_of(capacities[user], 0);
-        record_start(&record, &limit, START);
-        bucket_kind.take(&record, rand_r(&draws) % 100); /* so that its size varies */
+        record_start(&record, &limit, 0, START);
+        bucket_kind.take(&record, rand_r(&draws) % 100, 0); /* so that its size varies */
         if (is_shrinking)
             table_erase(table, &key);
         else
@@ -255,7 +256,7 @@ TEST(a_cache_stays_within_its_bound)
     struct table *table = create_table(bound);
     struct limit limit = limit_of(1, 1);
     struct record record;
-    record_start(&record, &limit, START);
+    record_start(&record, &limit, 0, START);
     for (int user = 0; user < 20000; user++) {
         char name[16];
         snprintf(name, sizeof(name), "%d", user);

@@ -27,9 +27,14 @@ enum amount {
     STATE_WORDS = 4,
 };
 
+static wide join(const int64_t words[2])
+{
+    return (wide)words[1] * ((wide)1 << 64) + (uint64_t)words[0];
+}
+
 static wide get(const struct record *record, enum amount amount)
 {
-    return (wide)record->state[amount + 1] * ((wide)1 << 64) + (uint64_t)record->state[amount];
+    return join(&record->state[amount]);
 }
 
 static void set(struct record *record, enum amount amount, wide parts)
@@ -82,32 +87,65 @@ int64_t bucket_wait_us(const struct record *record, int64_t tokens)
     return time_to_gain(limit, get(record, SPENT) - parts_of(limit, limit->capacity - tokens));
 }
 
-void bucket_take(struct record *record, int64_t tokens)
+void bucket_take(struct record *record, int64_t tokens, int64_t delay_us)
 {
+    (void)delay_us;
     const struct limit *limit = record->limit;
     wide spent = get(record, SPENT) + parts_of(limit, tokens);
     set(record, SPENT, MIN(spent, parts_of(limit, limit->capacity + RL_MAX_TOKENS)));
 }
 
-static void give_back(struct record *record, int64_t tokens)
+static int64_t spent_tokens(const struct record *record)
 {
-    gain(record, parts_of(record->limit, tokens));
+    return (int64_t)divide_rounding_up(get(record, SPENT) + get(record, SET_ASIDE),
+                                       record->limit->values[PARTS_PER_TOKEN]);
 }
 
-/* Rounded up, which is against the user. */
-static wide convert(wide parts, const struct limit *from, const struct limit *to)
+static int64_t refund(struct record *record, int64_t tokens)
+{
+    tokens = MIN(tokens, spent_tokens(record));
+    gain(record, parts_of(record->limit, tokens));
+    return tokens;
+}
+
+/* Callers round against the user. */
+static wide convert(wide parts, const struct limit *from, const struct limit *to, bool rounds_up)
 {
     int64_t per_token = from->values[PARTS_PER_TOKEN];
+    if (per_token == to->values[PARTS_PER_TOKEN])
+        return parts;
+    wide fraction = parts_of(to, (int64_t)(parts % per_token));
     return parts_of(to, (int64_t)(parts / per_token)) +
-           divide_rounding_up(parts_of(to, (int64_t)(parts % per_token)), per_token);
+           (fraction + (rounds_up ? per_token - 1 : 0)) / per_token;
+}
+
+static struct receipt receipt(const struct record *record, int64_t delay_us)
+{
+    (void)delay_us;
+    return (struct receipt){{record->state[SPENT], record->state[SPENT + 1]}};
+}
+
+/* No more than it would still lack had nothing been taken since: the rest it has had as refill. If
+ * the rate has changed meanwhile, the higher one counts. */
+static bool release(struct record *record, const struct past_take *past, int64_t tokens)
+{
+    const struct limit *then = past->limit;
+    const struct limit *now = record->limit;
+    wide lacked = MIN(at_least_zero(join(past->receipt.words)), parts_of(then, 2 * RL_MAX_TOKENS));
+    wide at_old_rate = at_least_zero(lacked - (wide)past->age_us * then->values[PARTS_PER_US]);
+    wide at_new_rate =
+        convert(lacked, then, now, false) - (wide)past->age_us * now->values[PARTS_PER_US];
+    wide lacks = MIN(convert(at_old_rate, then, now, false), at_least_zero(at_new_rate));
+    gain(record, MIN(parts_of(now, tokens), lacks));
+    return lacks > 0;
 }
 
 /* What was spent stays spent. A smaller capacity sets aside what does not fit, and growth brings as
  * much back, so that no series of changes makes tokens. Debt stays on top. */
-static void change_limit(struct record *record, const struct limit *limit)
+__attribute__((noinline)) static void change_limit(struct record *record, const struct limit *limit)
 {
-    wide spent = convert(get(record, SPENT), record->limit, limit);
-    wide aside = convert(get(record, SET_ASIDE), record->limit, limit);
+    wide spent = convert(get(record, SPENT), record->limit, limit, true);
+    wide aside = convert(get(record, SET_ASIDE), record->limit, limit, true);
     wide old_capacity = parts_of(limit, record->limit->capacity);
     wide capacity = parts_of(limit, limit->capacity);
 
@@ -141,6 +179,9 @@ struct state bucket_describe(const struct record *record)
         .reset_after_us = time_to_gain(record->limit, get(record, SPENT)),
         .grows_after_us =
             remaining < record->limit->capacity ? bucket_wait_us(record, remaining + 1) : 0,
+        .used = NOT_SHOWN,
+        .resets_at_s = NOT_SHOWN,
+        .previous = NOT_SHOWN,
     };
 }
 
@@ -152,7 +193,8 @@ static int64_t expires_after_us(const struct record *record)
 static bool is_valid(const struct record *record)
 {
     const struct limit *limit = record->limit;
-    return get(record, SPENT) >= 0 && get(record, SET_ASIDE) >= 0 &&
+    return record->state_words == STATE_WORDS && get(record, SPENT) >= 0 &&
+           get(record, SET_ASIDE) >= 0 &&
            get(record, SPENT) <= parts_of(limit, limit->capacity + RL_MAX_TOKENS) &&
            get(record, SET_ASIDE) <= parts_of(limit, RL_MAX_TOKENS - limit->capacity);
 }
@@ -162,7 +204,7 @@ static bool is_valid(const struct record *record)
 static wide greatest_common_divisor(wide a, wide b)
 {
     while (b != 0) {
-        wide rest = a % b;
+        wide rest = (a | b) >> 64 ? a % b : (wide)((uint64_t)a % (uint64_t)b);
         a = b;
         b = rest;
     }
@@ -197,8 +239,9 @@ static const char *derive(struct limit *limit)
     return "refill per period, as tokens per microsecond, does not fit 63 bits";
 }
 
-static int64_t span_us(const struct limit *limit)
+static int64_t span_us(const struct limit *limit, const struct state *state)
 {
+    (void)state;
     return time_to_gain(limit, parts_of(limit, limit->capacity));
 }
 
@@ -224,8 +267,8 @@ struct rl_limit bucket_public_limit(const struct limit *limit)
 }
 
 static const struct member members[] = {
-    {"refill", FORM_DECIMAL, REFILL, REQUIRED},
-    {"period", FORM_DURATION, PERIOD_US, RL_SECOND},
+    {"refill", FORM_DECIMAL, 1 << REFILL | 1 << REFILL_MILLIONTHS, .may_vary = true},
+    {"period", FORM_DURATION, 1 << PERIOD_US, .may_vary = true, .usual = RL_SECOND},
     {0},
 };
 
@@ -234,6 +277,8 @@ const struct kind bucket_kind = {
     .code = 1,
     .members = members,
     .state_words = STATE_WORDS,
+    .resized_values = 1 << REFILL | 1 << REFILL_MILLIONTHS | 1 << PERIOD_US,
+    .can_wait = true,
     .derive = derive,
     .span_us = span_us,
     .is_valid = is_valid,
@@ -241,7 +286,10 @@ const struct kind bucket_kind = {
     .change_limit = change_limit,
     .wait_us = bucket_wait_us,
     .take = bucket_take,
-    .give_back = give_back,
+    .refund = refund,
+    .receipt = receipt,
+    .release = release,
     .describe = bucket_describe,
+    .spent = spent_tokens,
     .expires_after_us = expires_after_us,
 };

@@ -9,7 +9,7 @@ extern const struct kind bucket_kind;
 /* Those of its functions that every check calls, for the rule to inline. */
 void bucket_advance(struct record *record, int64_t elapsed_us);
 int64_t bucket_wait_us(const struct record *record, int64_t tokens);
-void bucket_take(struct record *record, int64_t tokens);
+void bucket_take(struct record *record, int64_t tokens, int64_t delay_us);
 struct state bucket_describe(const struct record *record);
 
 /* Its rate is not derived yet. */

@@ -113,7 +113,7 @@ bool gate_decode(const struct gate *gate, const struct http_head *head, struct b
         /* A missing header falls back on the address, which another limit may have charged. */
         count += !repeats_a_bucket(items, count);
     }
-    call->encode = encode_check;
+    call->encode = encode_outcomes;
     call->is_all = true;
     return call_ask(batch, call, &(struct request){ACTION_CHECK, items, count}, error);
 }

@@ -89,6 +89,19 @@ static bool add_call(struct session *session, const struct http_head *head,
     return true;
 }
 
+static bool reject(struct session *session, const struct error *error)
+{
+    const struct http_parser *parser = session->state;
+    struct call *call = session_add_call(session, sizeof(struct http_frame));
+    if (call) {
+        *(struct http_frame *)call->frame =
+            (struct http_frame){.has_no_body = parser->llhttp.method == HTTP_HEAD};
+        call_fail(session->batch, call, error);
+    }
+    session->closing = true;
+    return false;
+}
+
 static bool read_request(struct session *session)
 {
     struct channel *channel = session->channel;
@@ -112,7 +125,7 @@ static bool read_request(struct session *session)
     struct http_head head;
     struct route route;
     if (status == PARSE_FAILED || !http_describe(parser, channel->input, &head, &error))
-        return session_reject(session, &error);
+        return reject(session, &error);
     bool admitted = admit(session, &head, &route, &error);
     if (status == PARSE_NEED_MORE) {
         struct error too_large;
@@ -132,7 +145,7 @@ const struct dialect http_dialect = {
     .first_bytes = (const char[]){TLS_HANDSHAKE_BYTE, '\0'}, /* to be told that it is not TLS */
     .recognises = recognises,
     .state_size = sizeof(struct http_parser),
-    .max_batches = 4,
+    .max_batches = 1,
     .read = read_request,
     .write = http_reply_write,
 };

@@ -1,6 +1,7 @@
 #include "protocol/http/metrics.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 static void put_heading(struct buffer *out, const char *name, const char *type, const char *help)
 {
@@ -68,7 +69,9 @@ static void put_store(struct buffer *out, struct store *store, int64_t now_us)
 {
     struct store_report report = store->report(store);
     put_gauge(out, "store_up", "Whether the store can answer.", !store->trouble(store));
-    put_gauge(out, "buckets", "Buckets in this process.", (double)report.usage.records);
+    put_gauge(out, "buckets", "Buckets in this process.",
+              (double)(report.usage.records - MIN(report.usage.ids, report.usage.records)));
+    put_gauge(out, "ids", "Ids that are remembered in this process.", (double)report.usage.ids);
     put_gauge(out, "memory_bytes", "Memory that the buckets take.", (double)report.usage.bytes);
     put_gauge(out, "memory_limit_bytes", "The bound on that memory.", (double)report.max_bytes);
     if (report.saved_at_us == 0)
@@ -83,8 +86,10 @@ void metrics_encode(struct batch *batch, const struct call *call, struct buffer 
     (void)call;
     const struct api *api = batch->api;
     put_heading(out, "decisions", "counter", "Checks, by policy and outcome.");
-    for (size_t i = 0; i < batch->settings->policy_count; i++)
-        put_tally(out, batch->settings->policies[i].tally);
+    for (size_t i = 0; i < batch->settings->policy_count; i++) {
+        if (!batch->settings->policies[i].members)
+            put_tally(out, batch->settings->policies[i].tally);
+    }
     for (size_t i = 0; i < UNNAMED_COUNT; i++)
         put_tally(out, api->unnamed[i].tally);
 

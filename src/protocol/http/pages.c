@@ -47,7 +47,7 @@ bool page_decode(const struct page *page, struct batch *batch, struct call *call
     const char *trouble = page->needs_store ? store->trouble(store) : NULL;
     if (trouble)
         return FAIL_AS(error, ERROR_STORE_UNAVAILABLE, "%s", trouble);
-    batch->closed = true; /* a batch full of these would be a lot of output at once */
+    batch->takes_no_more = true; /* a batch full of these would be a lot of output at once */
     if (page->content.bytes)
         return call_reply_with(batch, call, page->content, error);
     call->encode = metrics_encode;

@@ -119,9 +119,12 @@ __attribute__((flatten)) static void put_limit_headers(struct buffer *out,
             continue;
         put_item(out, "RateLimit-Policy: ", &started, step);
         /* The draft has no window of 0. */
-        int64_t span_us = limit->kind->span_us(limit);
+        int64_t span_us =
+            limit->kind->is_lease ? RL_NEVER : limit->kind->span_us(limit, &step->outcome.state);
         put_parameters(out, ";q=", limit->capacity,
                        ";w=", span_us > 0 && span_us <= THOUSAND_YEARS_US ? span_us : RL_NEVER);
+        if (limit->kind->is_lease)
+            buffer_put(out, ";qu=\"concurrent-requests\"");
     }
     end_header(out, &started);
 

@@ -115,7 +115,7 @@ const struct dialect lines_dialect = {
     .first_bytes = "{[\xEF",
     .recognises = recognises,
     .state_size = sizeof(struct lines_state),
-    .max_batches = 4,
+    .max_batches = 1,
     .read = read_line,
     .write = write_line,
 };

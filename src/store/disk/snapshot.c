@@ -102,7 +102,7 @@ static enum snapshot_outcome read_records(struct text rest, struct table *table,
         struct text name;
         struct text user;
         if (!take_name(&rest, MAX_POLICY_NAME_BYTES, &name) ||
-            !take_name(&rest, RL_MAX_KEY_BYTES, &user) ||
+            !take_name(&rest, MAX_KEY_USER_BYTES, &user) ||
             !codec_decode(&rest, &record, record.limit))
             return SNAPSHOT_DAMAGED;
         if (!text_is(name, policy.text))

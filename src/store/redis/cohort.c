@@ -39,7 +39,7 @@ void cohort_disband(struct cohort *cohort, struct guesses *guesses)
         guess->cohort = NULL;
         guess->part = NULL;
         /* It may be cleared away, so the next request looks again. */
-        if (guess->is_foreign)
+        if (guess->fault)
             guess->item.held.length = 0;
         guesses_release(guesses, guess);
     }
@@ -90,18 +90,21 @@ static bool form_parts(struct cohort *cohort, const struct nodes *nodes)
     return true;
 }
 
-static void rewind_to_base(struct guess *guess, const struct limit *likely)
+static void rewind_to_base(struct guess *guess, const struct round *round)
 {
     struct part *part = guess->part;
     if (part->state == PART_OPEN) {
-        guess->base = guess->item.held;
+        redis_value_set(&guess->base, buffer_text(&guess->item.held));
         redis_value_unmark(&guess->base);
     }
     struct record record;
-    enum value_kind kind = redis_value_read(&guess->base, &record, likely);
-    guess->item.next = guess->base;
-    guess->is_foreign = kind == VALUE_FOREIGN;
-    guess->expiry_us = kind == VALUE_BUCKET ? record_expiry_us(&record, FULL_GRACE) : RL_NEVER;
+    enum value_kind kind = redis_value_read(&guess->base, &record, round->likely_limit);
+    redis_value_set(&guess->item.next, buffer_text(&guess->base));
+    guess->fault = kind == VALUE_FOREIGN ? FAULT_FOREIGN : NULL;
+    if (guess->base.failed || guess->item.next.failed)
+        guess->fault = FAULT_NO_MEMORY;
+    guess->expiry_us =
+        kind == VALUE_BUCKET ? record_expiry_us(&record, FULL_GRACE, round->skew_us) : RL_NEVER;
     part->commit.items = NULL;
     part->commit.item_count = 0;
     part->is_sent = false;
@@ -114,30 +117,30 @@ static bool apply(struct entry *entry, const struct round *round)
     if (!entry_is_awaited(entry))
         return false;
     struct transaction *transaction = &entry->request->transaction;
-    struct record copies[MAX_STEPS];
-    struct record *records[MAX_STEPS];
-    for (size_t i = 0; i < transaction->count; i++) {
-        if (entry->guesses[i]->is_foreign) {
-            entry->fault = FAULT_FOREIGN;
+    struct record copies[MAX_KEYS];
+    struct record *records[MAX_KEYS];
+    for (size_t i = 0; i < entry->guess_count; i++) {
+        entry->fault = entry->guesses[i]->fault;
+        if (entry->fault)
             return false;
-        }
         size_t first = 0;
         while (entry->guesses[first] != entry->guesses[i])
             first++;
         records[i] = &copies[first];
-        redis_value_read(&entry->guesses[i]->item.next, records[i], transaction->steps[i].limit);
+        redis_value_read(&entry->guesses[i]->item.next, records[i],
+                         transaction->steps[i % transaction->count].limit);
     }
 
     entry->request->failure = rule_apply(transaction, records, transaction->count);
-    for (size_t i = 0; i < transaction->count && !entry->request->failure; i++) {
+    for (size_t i = 0; i < entry->guess_count && !entry->request->failure; i++) {
         struct guess *guess = entry->guesses[i];
         const struct record *record = records[i]->fate == RECORD_WRITTEN ? records[i] : NULL;
         if (transaction->action != ACTION_REMOVE)
-            guess->remaining = transaction->steps[i].outcome.state.remaining;
+            guess->remaining = transaction->steps[i % transaction->count].outcome.state.remaining;
         if (records[i]->fate == RECORD_KEPT_AS_IS)
             continue;
         redis_value_write(&guess->item.next, record, round->writer);
-        guess->expiry_us = record ? record_expiry_us(record, FULL_GRACE) : RL_NEVER;
+        guess->expiry_us = record ? record_expiry_us(record, FULL_GRACE, round->skew_us) : RL_NEVER;
     }
     return true;
 }
@@ -186,10 +189,18 @@ static void apply_to_guesses(struct cohort *cohort, struct round *round)
 {
     struct guess *guess;
     STAILQ_FOREACH (guess, &cohort->guesses, member)
-        rewind_to_base(guess, round->likely_limit);
+        rewind_to_base(guess, round);
     sift_entries(cohort, apply, round);
+    /* A value that was cut short must not be sent, and nor must the rest of its transaction. */
+    bool is_whole = true;
+    STAILQ_FOREACH (guess, &cohort->guesses, member)
+        is_whole &= !guess->item.next.failed;
+    if (!is_whole) {
+        sift_entries(cohort, fail_for_memory, round);
+        return;
+    }
     STAILQ_FOREACH (guess, &cohort->guesses, member) {
-        if (!guess->is_foreign)
+        if (!guess->fault)
             add_to_part(guess, round->now_us);
     }
     hold_back_the_fullest(cohort);
@@ -254,8 +265,8 @@ static void note_what_was_written(struct guess *guess)
 {
     struct part *part = guess->part;
     if (part->is_sent && part->commit.outcome == COMMIT_APPLIED)
-        guess->written = guess->item.held;
-    if (part->state == PART_STUCK && !guess->is_foreign && !has_paid_enough(guess)) {
+        redis_value_set(&guess->written, buffer_text(&guess->item.held));
+    if (part->state == PART_STUCK && !guess->fault && !has_paid_enough(guess)) {
         part->state = PART_FAILED;
         part->commit.fault = FAULT_STUCK;
     }

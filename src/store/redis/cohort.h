@@ -39,6 +39,7 @@ struct cohort {
 /* Where a round puts what it has for others. */
 struct round {
     int64_t now_us;
+    int64_t skew_us;
     int64_t timeout_us;
     uint32_t writer;
     const struct limit *likely_limit;

@@ -15,14 +15,14 @@
 /* ARGV is the flags and a mark, and then for each key the guess, the new value and its time to
  * live. The reply has an index and the value for each wrong guess; the index is negative if this
  * call marked the value. '?' stands for a value that can be nobody's guess. */
-static_assert(CODEC_MAX_BYTES + WRITER_BYTES == 144, "the longest value that the script returns");
+static_assert(MAX_VALUE_BYTES == 5054, "the longest value that the script returns");
 static const char script[] =
     "local values, wrong, first, right = redis.call('MGET', unpack(KEYS)), {}, 1, true\n"
     "for i = 1, #KEYS do\n"
     "  local flags, held, guess = ARGV[1]:byte(i) % 4, values[i], ARGV[3 * i]\n"
     "  if not held then\n"
     "    held = redis.call('EXISTS', KEYS[i]) == 1 and '?' or ''\n"
-    "  elseif held == '' or #held > 144 then\n"
+    "  elseif held == '' or #held > 5054 then\n"
     "    held = '?'\n"
     "  end\n"
     "  if held ~= guess then\n"
@@ -110,8 +110,8 @@ static void put_arguments(const struct script_call *run)
     redis_mark_write(mark, 2 * link->round_trip_us);
     link_put(link, (struct text){mark, sizeof(mark)});
     FOR_EACH_ITEM (item, run) {
-        link_put(link, redis_value_text(&item->held));
-        link_put(link, redis_value_text(&item->next));
+        link_put(link, buffer_text(&item->held));
+        link_put(link, buffer_text(&item->next));
         put_integer(link, item->ttl_ms);
     }
 }
@@ -188,8 +188,7 @@ static void on_error(struct script_call *run, struct text error)
 static void note_wrong_guess(struct commit *commit, struct commit_item *item, struct text held,
                              bool is_own_mark)
 {
-    item->held.length = MIN(held.length, sizeof(item->held.bytes));
-    memcpy(item->held.bytes, held.bytes, item->held.length);
+    redis_value_set(&item->held, held);
     item->conflicts++;
     commit->outcome = COMMIT_CONFLICTED;
     if (!is_own_mark)
@@ -218,7 +217,7 @@ static void read_verdicts(const struct script_call *run, const redisReply *wrong
             count_one(context->options.counters, COUNT_STORE_CONFLICTS);
         } else {
             for (struct commit_item *item = commit->items; item; item = item->next_item) {
-                item->held = item->next;
+                redis_value_set(&item->held, buffer_text(&item->next));
                 item->conflicts = 0;
             }
         }

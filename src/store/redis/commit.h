@@ -10,8 +10,8 @@
 struct commit_item {
     struct commit_item *next_item;
     struct text key;
-    struct redis_value held; /* the guess; afterwards, what Redis holds */
-    struct redis_value next;
+    struct buffer held; /* the guess; afterwards, what Redis holds */
+    struct buffer next;
     int64_t ttl_ms; /* 0 for no expiry */
 
     unsigned conflicts; /* in a row; after a few, it marks the value to get its turn */

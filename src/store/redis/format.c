@@ -6,21 +6,31 @@
 #define MARK_END '\xFF'
 #define CRC16_POLYNOMIAL 0x1021
 
-/* The braces put all of one user's buckets in one Cluster slot. */
-void redis_key_put(struct buffer *out, const char *prefix, const struct key *key)
+static void put_escaped(struct buffer *out, struct text text)
 {
     static const char hex[] = "0123456789ABCDEF";
-    buffer_put(out, prefix);
-    buffer_put(out, "{");
-    for (size_t i = 0; i < key->user_length; i++) {
-        unsigned char byte = (unsigned char)key->user[i];
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned char byte = (unsigned char)text.bytes[i];
         if (byte <= ' ' || byte == 0x7F || byte == '%' || byte == '{' || byte == '}')
             buffer_append(out, (char[]){'%', hex[byte >> 4], hex[byte & 15]}, 3);
         else
             buffer_append(out, &byte, 1);
     }
+}
+
+/* The braces put all of one user's buckets and ids in one Cluster slot. */
+void redis_key_put(struct buffer *out, const char *prefix, const struct key *key, bool is_id)
+{
+    struct text rest = {key->user, key->user_length};
+    buffer_put(out, prefix);
+    buffer_put(out, "{");
+    put_escaped(out, is_id ? text_split(&rest, '\0') : rest);
     buffer_put(out, "}:");
     buffer_append(out, key->policy->text, key->policy->length);
+    if (is_id) {
+        buffer_put(out, ":");
+        put_escaped(out, rest);
+    }
 }
 
 void redis_key_put_pattern(struct buffer *out, const char *prefix, const char *account)
@@ -50,29 +60,31 @@ uint16_t redis_key_slot(struct text key)
     return (uint16_t)(crc % REDIS_SLOTS);
 }
 
-static bool is_marked(const struct redis_value *value)
+static bool is_marked(const struct buffer *value)
 {
     return value->length > MARK_BYTES && value->bytes[value->length - 1] == MARK_END;
 }
 
-enum value_kind redis_value_read(const struct redis_value *value, struct record *record,
+enum value_kind redis_value_read(const struct buffer *value, struct record *record,
                                  const struct limit *likely)
 {
     if (value->length == 0) {
         record_init_absent(record);
         return VALUE_ABSENT;
     }
-    struct text text = redis_value_text(value);
+    struct text text = buffer_text(value);
     text.length -= is_marked(value) ? MARK_BYTES : 0;
     return codec_decode(&text, record, likely) && text.length == WRITER_BYTES ? VALUE_BUCKET
                                                                               : VALUE_FOREIGN;
 }
 
-void redis_value_write(struct redis_value *value, const struct record *record, uint32_t writer)
+void redis_value_write(struct buffer *value, const struct record *record, uint32_t writer)
 {
-    value->length = record ? codec_encode(record, value->bytes) : 0;
+    char bytes[MAX_VALUE_BYTES];
+    size_t length = record ? codec_encode(record, bytes) : 0;
     for (int i = 0; record && i < WRITER_BYTES; i++)
-        value->bytes[value->length++] = (char)(writer >> (7 * i) & 0x7F);
+        bytes[length++] = (char)(writer >> (7 * i) & 0x7F);
+    redis_value_set(value, (struct text){bytes, length});
 }
 
 void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us)
@@ -81,12 +93,12 @@ void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us)
     mark[1] = MARK_END;
 }
 
-int64_t redis_value_pause_us(const struct redis_value *value)
+int64_t redis_value_pause_us(const struct buffer *value)
 {
     return is_marked(value) ? (uint8_t)value->bytes[value->length - MARK_BYTES] * INT64_C(1000) : 0;
 }
 
-void redis_value_unmark(struct redis_value *value)
+void redis_value_unmark(struct buffer *value)
 {
     if (is_marked(value))
         value->length -= MARK_BYTES;

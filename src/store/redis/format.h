@@ -9,16 +9,13 @@
 #define WRITER_BYTES 4
 #define MARK_BYTES 2
 
-void redis_key_put(struct buffer *out, const char *prefix, const struct key *key);
+void redis_key_put(struct buffer *out, const char *prefix, const struct key *key, bool is_id);
 /* For SCAN: all the keys of one policy or, if that is NULL, of them all. */
 void redis_key_put_pattern(struct buffer *out, const char *prefix, const char *account);
 uint16_t redis_key_slot(struct text key);
 
-/* Empty stands for no key. */
-struct redis_value {
-    size_t length;
-    char bytes[CODEC_MAX_BYTES + WRITER_BYTES + MARK_BYTES];
-};
+/* A value is a buffer, and an empty one stands for no key. */
+#define MAX_VALUE_BYTES (CODEC_MAX_BYTES + WRITER_BYTES)
 
 enum value_kind {
     VALUE_ABSENT,
@@ -27,24 +24,25 @@ enum value_kind {
 };
 
 /* `likely` is as for codec_decode. */
-enum value_kind redis_value_read(const struct redis_value *value, struct record *record,
+enum value_kind redis_value_read(const struct buffer *value, struct record *record,
                                  const struct limit *likely);
 /* A NULL record is an absent one. The writer's name behind it keeps a daemon from taking another's
  * equal bucket for the one that it wrote itself. */
-void redis_value_write(struct redis_value *value, const struct record *record, uint32_t writer);
+void redis_value_write(struct buffer *value, const struct record *record, uint32_t writer);
 
 /* A mark behind a value asks the other daemons to leave it alone for a moment. */
 void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us);
 /* The pause that the value's mark asks for, or 0. */
-int64_t redis_value_pause_us(const struct redis_value *value);
-void redis_value_unmark(struct redis_value *value);
+int64_t redis_value_pause_us(const struct buffer *value);
+void redis_value_unmark(struct buffer *value);
 
-static inline struct text redis_value_text(const struct redis_value *value)
+static inline bool redis_value_equal(const struct buffer *a, const struct buffer *b)
 {
-    return (struct text){value->bytes, value->length};
+    return text_equal(buffer_text(a), buffer_text(b));
 }
 
-static inline bool redis_value_equal(const struct redis_value *a, const struct redis_value *b)
+static inline void redis_value_set(struct buffer *value, struct text text)
 {
-    return a->length == b->length && memcmp(a->bytes, b->bytes, a->length) == 0;
+    buffer_clear(value);
+    buffer_put_text(value, text);
 }

@@ -2,11 +2,12 @@
 
 #include <stdlib.h>
 
-static struct guess *create(struct guesses *guesses, const struct key *key, int64_t now_us)
+static struct guess *create(struct guesses *guesses, const struct key *key, bool is_id,
+                            const struct moment *moment)
 {
     struct buffer *name = &guesses->name;
     buffer_clear(name);
-    redis_key_put(name, guesses->context->redis.prefix, key);
+    redis_key_put(name, guesses->context->redis.prefix, key, is_id);
     struct guess *guess =
         name->failed ? NULL : malloc(sizeof(*guess) + name->length + key->user_length);
     if (!guess)
@@ -17,18 +18,20 @@ static struct guess *create(struct guesses *guesses, const struct key *key, int6
     guess->key.policy = &guess->policy;
 
     struct record record;
-    if (table_get(guesses->cache, key, &record) && record_expiry_us(&record, FULL_GRACE) > now_us)
+    if (table_get(guesses->cache, key, &record) &&
+        record_expiry_us(&record, FULL_GRACE, moment->skew_us) > moment->now_us)
         redis_value_write(&guess->item.held, &record, guesses->context->writer);
     LIST_INSERT_HEAD(&guesses->chains[key->hash % GUESS_CHAINS], guess, chain);
     return guess;
 }
 
-struct guess *guesses_hold(struct guesses *guesses, const struct key *key, int64_t now_us)
+struct guess *guesses_hold(struct guesses *guesses, const struct key *key, bool is_id,
+                           const struct moment *moment)
 {
     struct guess *guess = LIST_FIRST(&guesses->chains[key->hash % GUESS_CHAINS]);
     while (guess && !key_equal(&guess->key, key))
         guess = LIST_NEXT(guess, chain);
-    if (guess || (guess = create(guesses, key, now_us)))
+    if (guess || (guess = create(guesses, key, is_id, moment)))
         guess->holders++;
     return guess;
 }
@@ -45,6 +48,10 @@ void guesses_release(struct guesses *guesses, struct guess *guess)
         table_erase(guesses->cache, &guess->key);
     }
     LIST_REMOVE(guess, chain);
+    buffer_finish(&guess->item.held);
+    buffer_finish(&guess->item.next);
+    buffer_finish(&guess->base);
+    buffer_finish(&guess->written);
     free(guess);
 }
 

@@ -36,11 +36,11 @@ struct guess {
     struct cohort *cohort;
     STAILQ_ENTRY(guess) member;
     struct part *part;
-    struct redis_value base;    /* before the cohort's requests */
-    struct redis_value written; /* by the cohort, once its part is applied */
+    struct buffer base;    /* before the cohort's requests */
+    struct buffer written; /* by the cohort, once its part is applied */
 
     /* These change, with the item's next value, as the requests are applied. */
-    bool is_foreign;
+    const char *fault; /* why no request can use it */
     int64_t expiry_us;
     int64_t remaining;
 
@@ -56,7 +56,8 @@ struct guesses {
 };
 
 /* NULL when memory has run out. */
-struct guess *guesses_hold(struct guesses *guesses, const struct key *key, int64_t now_us);
+struct guess *guesses_hold(struct guesses *guesses, const struct key *key, bool is_id,
+                           const struct moment *moment);
 /* The last to let go leaves the guess for next time. */
 void guesses_release(struct guesses *guesses, struct guess *guess);
 

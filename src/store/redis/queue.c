@@ -64,7 +64,7 @@ static size_t give_fault(struct store_submission *submission, const char *fault)
     size_t step_count = 0;
     for (struct store_request *request = submission->requests; request; request = request->next) {
         request->fault = fault;
-        step_count += request->transaction.count;
+        step_count += transaction_key_count(&request->transaction);
     }
     return step_count;
 }
@@ -82,11 +82,11 @@ bool queue_reserve(struct queue *queue, struct store_submission *submission)
 
 static void enter(struct queue *queue, struct entry *entry)
 {
-    const struct store_request *request = entry->request;
-    for (; entry->guess_count < request->transaction.count; entry->guess_count++) {
+    const struct transaction *transaction = &entry->request->transaction;
+    for (; entry->guess_count < transaction_key_count(transaction); entry->guess_count++) {
         entry->guesses[entry->guess_count] =
-            guesses_hold(&queue->guesses, &request->transaction.steps[entry->guess_count].key,
-                         request->transaction.moment.now_us);
+            guesses_hold(&queue->guesses, transaction_key(transaction, entry->guess_count),
+                         entry->guess_count >= transaction->count, &transaction->moment);
         if (!entry->guesses[entry->guess_count]) {
             entry->fault = FAULT_NO_MEMORY;
             STAILQ_INSERT_TAIL(&queue->round.retired, entry, link);
@@ -105,7 +105,7 @@ void queue_admit(struct queue *queue, struct store_submission *submission)
     };
     for (struct store_request *request = submission->requests; request; request = request->next) {
         made.open_entries++;
-        made.step_count += request->transaction.count;
+        made.step_count += transaction_key_count(&request->transaction);
     }
     /* Its entries lie behind it, and their guesses behind those. */
     struct pending *pending = malloc(sizeof(made) + made.open_entries * sizeof(struct entry) +
@@ -123,7 +123,7 @@ void queue_admit(struct queue *queue, struct store_submission *submission)
     for (struct store_request *request = submission->requests; request; request = request->next) {
         *entry = (struct entry){.pending = pending, .request = request, .guesses = guesses};
         enter(queue, entry++);
-        guesses += request->transaction.count;
+        guesses += transaction_key_count(&request->transaction);
     }
     event_active(queue->dispatch, 0, 0);
 }
@@ -266,6 +266,7 @@ static void dispatch(evutil_socket_t unused, short events, void *argument)
     struct queue *queue = argument;
     struct round *round = &queue->round;
     round->now_us = context_now_us(context_of(queue));
+    round->skew_us = clock_skew_us(context_of(queue)->options.clock, round->now_us);
     /* First, so that a reply past its deadline grants nothing. */
     expire_awaited(queue, round->now_us);
 

@@ -14,7 +14,8 @@
 struct candidate {
     struct commit commit;
     struct commit_item item;
-    bool is_doomed;
+    bool counts; /* as a bucket forgotten, once it is deleted */
+    struct candidate *next;
 };
 
 struct scan {
@@ -30,7 +31,8 @@ struct scan {
     struct link_call call;
 
     struct arena page;
-    struct commit *open; /* what the page's next round sends */
+    struct candidate *candidates; /* of the page */
+    struct commit *open;          /* what the page's next round sends */
     size_t unanswered;
     unsigned rounds;
     int64_t pause_us;
@@ -49,9 +51,10 @@ static void on_committed(struct commit *commit)
     else if (commit->outcome == COMMIT_FAILED)
         job->job.fault = commit->fault;
     else if (commit->outcome == COMMIT_APPLIED)
-        job->forgotten += candidate->is_doomed;
+        job->forgotten += candidate->counts;
 
-    candidate->is_doomed |= is_open && commit->outcome == COMMIT_CONFLICTED;
+    if (is_open && commit->outcome == COMMIT_CONFLICTED)
+        candidate->counts = !(record.flags & RECORD_IS_ID);
     if (is_open) {
         commit->next_commit = scan->open;
         scan->open = commit;
@@ -73,9 +76,18 @@ static bool add_candidate(struct scan *scan, struct text key)
         .commit = {scan->open, &candidate->item, 1, slot, .is_patient = true, .owner = scan,
                    .done = on_committed},
         .item.key = key,
+        .next = scan->candidates,
     };
+    scan->candidates = candidate;
     scan->open = &candidate->commit;
     return true;
+}
+
+static void clear_page(struct scan *scan)
+{
+    for (; scan->candidates; scan->candidates = scan->candidates->next)
+        buffer_finish(&scan->candidates->item.held);
+    arena_reset(&scan->page);
 }
 
 static void move_to_next_primary(struct scan *scan)
@@ -118,7 +130,7 @@ static bool ask_for_page(struct scan *scan)
     const char *cursor = way.link == scan->primary ? scan->cursor : "0";
     scan->primary = way.link;
     scan->rounds = 0;
-    arena_reset(&scan->page);
+    clear_page(scan);
     link_send(
         way.link, &scan->call,
         (const char *[]){"SCAN", cursor, "MATCH", scan->pattern.bytes, "COUNT", PAGE_KEYS, NULL});
@@ -153,6 +165,7 @@ static void advance(evutil_socket_t unused, short events, void *argument)
     wake(scan->job->job.waker);
     scan->nodes->scan_count--;
     buffer_finish(&scan->pattern);
+    clear_page(scan);
     arena_finish(&scan->page);
     free(scan);
 }
