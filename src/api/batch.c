@@ -29,7 +29,7 @@ struct batch *batch_open(struct api *api, size_t worker, struct loop *loop, int6
     batch->call_count = 0;
     batch->takes_no_more = batch->holds_settings = false;
     batch->brought_limit = NULL;
-    batch->own_policy = NULL;
+    batch->named_policy = batch->own_policy = NULL;
     batch->phase = BATCH_OPEN;
     batch->next = NULL;
     batch->waker = (struct waker){loop, &batch->task};

@@ -49,7 +49,8 @@ struct batch {
     size_t call_count;
     bool takes_no_more; /* its last call must not see what comes after it */
 
-    /* The last limit that a caller brought, since the next one is likely the same. */
+    /* What the last request named or brought, since the next one is likely the same. */
+    const struct policy *named_policy;
     const struct limit *brought_limit;
     const struct policy *own_policy;
 

@@ -19,6 +19,16 @@ static const struct policy *decode_own_limit(struct batch *batch, const struct f
     return batch_own_policy(batch, &limit, error);
 }
 
+static const struct policy *decode_policy(struct batch *batch, const cJSON *name,
+                                          struct error *error)
+{
+    const struct policy *last = batch->named_policy;
+    if (!name || !last || !json_is(name, cJSON_String) ||
+        !text_equal(json_text(name), (struct text){last->name.text, last->name.length}))
+        batch->named_policy = settings_policy(batch->settings, name, error);
+    return batch->named_policy;
+}
+
 static bool decode_terms(struct batch *batch, const struct fields *fields, enum action action,
                          struct request_item *item, struct error *error)
 {
@@ -55,7 +65,7 @@ static bool decode_item(struct batch *batch, const struct fields *fields, enum a
     bool is_own =
         (fields->given & TAKES_OWN_LIMIT) && !fields->of[FIELD_POLICY] && action != ACTION_RESIZE;
     item->policy = is_own ? decode_own_limit(batch, fields, error)
-                          : settings_policy(batch->settings, fields->of[FIELD_POLICY], error);
+                          : decode_policy(batch, fields->of[FIELD_POLICY], error);
     if (!item->policy)
         return false;
     if (!is_own && (fields->given & TAKES_TERMS) &&

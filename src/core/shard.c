@@ -3,11 +3,15 @@
 #include <assert.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define WORD_BYTES sizeof(int64_t)
 #define MIN_RECORDS 96
-#define PAGE_BYTES 4096
-#define INDEX_BYTES_PER_RECORD 8 /* on average, between two growths */
+#define PAGE_BYTES ((size_t)getpagesize())
+#define MAX_SPARE_WORDS 64
+#define MAX_ROOM_BYTES ((size_t)1 << 31)
+#define SMALL_WORDS 12           /* a larger entry says how many of its words are in use */
+#define INDEX_BYTES_PER_RECORD 9 /* on average, between two growths */
 
 struct __attribute__((packed)) entry {
     struct shared_limit *limit; /* NULL once it is dead */
@@ -23,7 +27,8 @@ static_assert(MAX_KEY_USER_BYTES < 1 << 11 && 2 * MAX_RECORD_WORDS < 1 << 10 &&
 
 static size_t bytes_for(size_t user_length, size_t words)
 {
-    return sizeof(struct entry) + user_length + words * WORD_BYTES;
+    return sizeof(struct entry) + user_length + words * WORD_BYTES +
+           (words > SMALL_WORDS ? sizeof(uint16_t) : 0);
 }
 
 static size_t bytes_of(const struct entry *entry)
@@ -36,13 +41,19 @@ static size_t index_bytes(const struct shard *shard)
     return shard->slot_count * sizeof(*shard->slots);
 }
 
+/* A power of two. Pages that hold no entry yet are never touched, so room is free. */
+static size_t room_bytes(const struct shard *shard)
+{
+    return shard->slots ? (size_t)shard->offset_mask + 1 : 0;
+}
+
 /* Offsets count from 1, so that a slot of 0 is free. */
 static struct entry *entry_at(const struct shard *shard, size_t offset)
 {
-    return (struct entry *)((char *)shard->slots + index_bytes(shard) + offset - 1);
+    return (struct entry *)((char *)shard->slots - shard->offset_mask + offset - 2);
 }
 
-/* The index: linear probing, at most three fifths full. */
+/* The index: linear probing, at most two thirds full. */
 
 struct probe {
     uint32_t position;
@@ -74,22 +85,37 @@ static uint32_t probe_seek(const struct shard *shard, struct probe *probe)
     }
 }
 
-static struct entry *append(struct shard *shard, uint64_t hash, size_t bytes)
+static void index_entry(struct shard *shard, uint64_t hash, size_t position)
 {
-    assert(shard->used_bytes + bytes <= shard->room_bytes);
     /* Taking over a dead entry's slot keeps a key that comes and goes from building a chain. */
     struct probe probe = probe_start(shard, hash);
     uint32_t taken;
     while ((taken = probe_seek(shard, &probe)) && entry_at(shard, taken)->limit)
         probe_advance(shard, &probe);
-
-    uint32_t offset = (uint32_t)shard->used_bytes + 1;
-    atomic_store_explicit(&shard->slots[probe.position], probe.tag | offset, memory_order_relaxed);
+    atomic_store_explicit(&shard->slots[probe.position], probe.tag | (uint32_t)(position + 1),
+                          memory_order_relaxed);
     shard->slots_taken += !taken;
+    assert(shard->slots_taken < shard->slot_count);
+}
+
+/* One call for many pages is cheaper than a fault for each. A sixteenth ahead wastes little. */
+static void populate_ahead(const struct shard *shard, size_t bytes)
+{
+    size_t stride = ((size_t)1 << (63 - __builtin_clzll(shard->used_bytes | 1))) / 16;
+    size_t end = shard->used_bytes + bytes;
+    if ((shard->used_bytes ^ end) >= stride && stride > PAGE_BYTES)
+        madvise(entry_at(shard, (end & ~(stride - 1)) + 1), stride, MADV_POPULATE_WRITE);
+}
+
+static struct entry *append(struct shard *shard, uint64_t hash, size_t bytes)
+{
+    size_t position = shard->used_bytes;
+    assert(position + bytes < room_bytes(shard));
+    populate_ahead(shard, bytes);
+    index_entry(shard, hash, position);
     shard->used_bytes += bytes;
     shard->records++;
-    assert(shard->slots_taken < shard->slot_count);
-    return entry_at(shard, offset);
+    return entry_at(shard, position + 1);
 }
 
 struct entry *shard_find(const struct shard *shard, const struct key *key)
@@ -128,8 +154,13 @@ void shard_prefetch_entry(const struct shard *shard, uint64_t hash)
 
 void shard_read(const struct entry *entry, struct record *record)
 {
-    bool is_whole = record_unpack(record, &entry->limit->limit, entry->flags,
-                                  entry->bytes + entry->user_length, entry->words);
+    const char *words = entry->bytes + entry->user_length;
+    uint16_t count = entry->words;
+    if (count > SMALL_WORDS) {
+        memcpy(&count, words, sizeof(count));
+        words += sizeof(count);
+    }
+    bool is_whole = record_unpack(record, &entry->limit->limit, entry->flags, words, count);
     assert(is_whole);
     (void)is_whole;
 }
@@ -138,7 +169,13 @@ void shard_overwrite(struct entry *entry, const struct record *record)
 {
     if (entry->flags != record->flags)
         entry->flags = record->flags & RECORD_FLAGS;
-    record_pack(record, entry->bytes + entry->user_length, entry->words);
+    char *words = entry->bytes + entry->user_length;
+    uint16_t count = entry->words;
+    if (count > SMALL_WORDS) {
+        count = (uint16_t)record_words(record);
+        words = mempcpy(words, &count, sizeof(count));
+    }
+    record_pack(record, words, count);
 }
 
 static bool has_room_for(const struct entry *entry, const struct record *record)
@@ -185,11 +222,13 @@ void shard_erase(struct shard *shard, struct entry *entry)
     shard->records--;
 }
 
-/* A large record is one that grows, so it gets room to, or it would be copied at every take. */
+/* A record that has grown is likely to go on, and would otherwise be copied at every take. */
 static size_t words_to_allot(const struct record *record)
 {
     size_t words = record_words(record);
-    return words > 12 ? words + words / 3 : words;
+    bool grows = record->is_known && record->state_words > record->limit->kind->state_words &&
+                 !(record->flags & RECORD_IS_ID);
+    return grows ? words + MIN(words, MAX_SPARE_WORDS) : words;
 }
 
 size_t shard_write_bytes(const struct key *key, const struct record *record)
@@ -252,72 +291,106 @@ size_t shard_visit(struct shard *shard, record_visitor *visitor, void *context)
 void shard_finish(struct shard *shard)
 {
     if (shard->slots)
-        munmap(shard->slots, index_bytes(shard) + shard->room_bytes);
+        munmap(entry_at(shard, 1), room_bytes(shard) + index_bytes(shard));
 }
 
-/* Sizes the index for half as many records again. Pages that hold no entry yet are never touched,
- * so room for entries is free. */
-static bool map(struct shard *shard, size_t records, size_t bytes)
+/* Leaves the index pointing nowhere. */
+static void close_gaps(struct shard *shard)
 {
-    size_t slot_count = MAX(records + records / 2, MIN_RECORDS) * 5 / 3;
-    size_t room_bytes = bytes * 2 + PAGE_BYTES;
-    if (room_bytes > INT32_MAX)
-        return false;
+    char *to = (char *)entry_at(shard, 1);
+    size_t position = 0;
+    for (struct entry *entry; (entry = next_entry(shard, &position));) {
+        size_t bytes = bytes_of(entry);
+        to = (char *)memmove(to, entry, bytes) + bytes;
+    }
+    shard->used_bytes -= shard->dead_bytes;
+    shard->dead_bytes = 0;
+}
 
-    size_t slot_bytes = slot_count * sizeof(*shard->slots);
-    void *memory = mmap(NULL, slot_bytes + room_bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+/* The kernel moves the entries' pages, if it must, without copying them. */
+static bool resize_mapping(struct shard *shard, size_t room, size_t slot_count)
+{
+    size_t bytes = room + slot_count * sizeof(*shard->slots);
+    char *memory = shard->slots ? mremap(entry_at(shard, 1), room_bytes(shard) + index_bytes(shard),
+                                         bytes, MREMAP_MAYMOVE)
+                                : mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return false;
-    /* Hints only. A huge page would make the untouched room resident. */
-    madvise(memory, slot_bytes + room_bytes, MADV_NOHUGEPAGE);
-    madvise(memory, slot_bytes + bytes, MADV_POPULATE_WRITE);
-
-    shard->slots = memory;
+    /* A huge page would make the untouched room resident. */
+    if (!shard->slots)
+        madvise(memory, bytes, MADV_NOHUGEPAGE);
+    shard->slots = (_Atomic uint32_t *)(memory + room);
     shard->slot_count = (uint32_t)slot_count;
-    shard->offset_mask = UINT32_MAX >> __builtin_clz((uint32_t)room_bytes);
-    shard->room_bytes = room_bytes;
+    shard->offset_mask = (uint32_t)room - 1;
     return true;
 }
 
-static bool rebuild(struct shard *shard, size_t extra_records, size_t extra_bytes)
+/* Also gives back the pages of the old index, and of the entries that are gone. */
+static void build_index(struct shard *shard)
+{
+    size_t kept = roundup(shard->used_bytes, PAGE_BYTES);
+    madvise(entry_at(shard, kept + 1), room_bytes(shard) - kept + index_bytes(shard),
+            MADV_DONTNEED);
+    madvise(shard->slots, index_bytes(shard), MADV_POPULATE_WRITE);
+    shard->slots_taken = 0;
+    shard->rebuilds++;
+
+    size_t position = 0;
+    for (struct entry *entry; (entry = next_entry(shard, &position));) {
+        struct key key =
+            key_make(&shard->common->seed, &entry->limit->policy, entry->bytes, entry->user_length);
+        index_entry(shard, key.hash, position - bytes_of(entry));
+    }
+}
+
+static void empty(struct shard *shard)
 {
     struct shard_common *common = shard->common;
     struct shard old = *shard;
-    struct shard fresh = {.rebuilds = old.rebuilds + 1, .common = common};
-    size_t records = old.records + extra_records;
-    if (records > 0) {
-        if (!map(&fresh, records, old.used_bytes - old.dead_bytes + extra_bytes))
-            return false;
-        fresh.recent_limit = old.recent_limit;
-    } else if (old.recent_limit) {
-        ledger_release(&common->ledger, old.recent_limit);
-    }
-
-    size_t position = 0;
-    for (struct entry *entry; fresh.slots && (entry = next_entry(&old, &position));) {
-        struct key key =
-            key_make(&common->seed, &entry->limit->policy, entry->bytes, entry->user_length);
-        memcpy(append(&fresh, key.hash, bytes_of(entry)), entry, bytes_of(entry));
-    }
-    common->ledger.bytes += index_bytes(&fresh) - index_bytes(&old) - old.dead_bytes;
-
     pthread_rwlock_wrlock(&common->mappings);
-    *shard = fresh;
+    *shard = (struct shard){.rebuilds = old.rebuilds + 1, .common = common};
     pthread_rwlock_unlock(&common->mappings);
+    common->ledger.bytes -= index_bytes(&old) + old.used_bytes;
+    if (old.recent_limit)
+        ledger_release(&common->ledger, old.recent_limit);
     shard_finish(&old);
-    return true;
+}
+
+/* Sizes the index for twice the records. Without memory for that, it only closes the gaps. */
+static bool rebuild(struct shard *shard, size_t extra_records, size_t extra_bytes)
+{
+    struct shard_common *common = shard->common;
+    size_t before = index_bytes(shard) + shard->used_bytes;
+    if (shard->dead_bytes > 0)
+        close_gaps(shard);
+
+    size_t records = MAX(2 * (shard->records + extra_records), MIN_RECORDS);
+    size_t room = PAGE_BYTES;
+    while (room < 2 * (shard->used_bytes + extra_bytes))
+        room *= 2;
+    pthread_rwlock_wrlock(&common->mappings);
+    bool is_resized = room <= MAX_ROOM_BYTES && resize_mapping(shard, room, records * 3 / 2);
+    pthread_rwlock_unlock(&common->mappings);
+
+    if (shard->slots)
+        build_index(shard);
+    common->ledger.bytes += index_bytes(shard) + shard->used_bytes - before;
+    return is_resized;
 }
 
 bool shard_reserve(struct shard *shard, size_t writes, size_t bytes)
 {
-    if (shard->used_bytes + bytes <= shard->room_bytes &&
-        (shard->slots_taken + writes) * 5 <= (size_t)shard->slot_count * 3)
+    if (shard->used_bytes + bytes < room_bytes(shard) &&
+        (shard->slots_taken + writes) * 3 <= (size_t)shard->slot_count * 2)
         return true;
     return rebuild(shard, writes, bytes);
 }
 
 void shard_compact(struct shard *shard)
 {
-    rebuild(shard, 0, 0);
+    if (shard->records == 0)
+        empty(shard);
+    else
+        rebuild(shard, 0, 0);
 }

@@ -1,8 +1,8 @@
-/* One shard of the table: an index and the entries behind it, in a single mapping. Its caller holds
- * its lock, except to prefetch.
+/* One shard of the table: its entries and an index behind them, in a single mapping. Its caller
+ * holds its lock, except to prefetch.
  *
- * Entries are only appended, overwritten or marked dead. One routine copies the live ones to a new
- * mapping, and so does all growing, compacting and giving back of memory. */
+ * Entries are only appended, overwritten or marked dead. One routine closes the gaps, resizes the
+ * mapping and builds the index anew, and so does all growing and giving back of memory. */
 #pragma once
 
 #include "core/ledger.h"
@@ -16,7 +16,7 @@ struct shard_common {
 };
 
 struct shard {
-    _Atomic uint32_t *slots; /* the start of the mapping; NULL while the shard is empty */
+    _Atomic uint32_t *slots; /* NULL while the shard is empty */
     uint32_t slot_count;
     uint32_t offset_mask; /* the bits of a slot that locate an entry; the rest are from its hash */
     uint32_t rebuilds;
@@ -24,7 +24,6 @@ struct shard {
     uint32_t records;
     size_t used_bytes;
     size_t dead_bytes;
-    size_t room_bytes;
     struct shared_limit *recent_limit; /* held, since the next new record is likely to want it */
     struct shard_common *common;
 };
@@ -62,5 +61,4 @@ void shard_prefetch_entry(const struct shard *shard, uint64_t hash);
 
 /* Returns how many buckets were forgotten. */
 size_t shard_visit(struct shard *shard, record_visitor *visitor, void *context);
-/* Without memory for the copy, the shard stays as it is. */
 void shard_compact(struct shard *shard);

@@ -31,7 +31,7 @@ static void time_growth(struct table *table, const struct seed *seed, long users
     struct stopwatch watch = {0};
     struct policy_name policy;
     struct limit limit = bucket_limit(5, 1, 0, RL_SECOND);
-    struct record record;
+    struct record record = {0};
     policy_name_init(&policy, "default", strlen("default"));
     bucket_derive_rate(&limit);
     record_start(&record, &limit, 0, RL_SECOND);

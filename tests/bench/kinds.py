@@ -27,8 +27,7 @@ POLICIES = {
     "lease": {"capacity": CAPACITY, "lease": "10m"},
     "group": {"all": ["default", "quota"]},
 }
-# Every id of a run is remembered to its end.
-DAEMON = Daemon(settings={"policies": POLICIES, "max_memory_mb": 8192})
+DAEMON = Daemon(settings={"policies": POLICIES})
 ID = "@" * 12
 
 

@@ -30,3 +30,5 @@ WRAP(realloc, NULL, (void *memory, size_t size), (memory, size))
 WRAP(aligned_alloc, NULL, (size_t alignment, size_t size), (alignment, size))
 WRAP(mmap64, MAP_FAILED, (void *at, size_t size, int access, int flags, int file, off_t offset),
      (at, size, access, flags, file, offset))
+WRAP(mremap, MAP_FAILED, (void *at, size_t old_size, size_t size, int flags),
+     (at, old_size, size, flags))

@@ -6,7 +6,7 @@ executable(
   main,
   'failing_allocator.c',
   dependencies: internals,
-  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap64',
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap64,--wrap=mremap',
   build_by_default: false,
 )
 

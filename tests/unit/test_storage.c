@@ -228,7 +228,7 @@ TEST(the_table_keeps_each_key_through_growth_removal_and_compaction)
         char name[64];
         snprintf(name, sizeof(name), "%0*d", user % 50, user);
         struct key key = key_of(name);
-        struct record record;
+        struct record record = {0};
         bool is_there = table_get(table, &key, &record);
         assert_int_equal(is_there ? record.limit->capacity : 0, capacities[user]);
 
@@ -255,7 +255,7 @@ TEST(a_cache_stays_within_its_bound)
     const size_t bound = 100000;
     struct table *table = create_table(bound);
     struct limit limit = limit_of(1, 1);
-    struct record record;
+    struct record record = {0};
     record_start(&record, &limit, 0, START);
     for (int user = 0; user < 20000; user++) {
         char name[16];
