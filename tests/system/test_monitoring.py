@@ -103,3 +103,64 @@ def test_openapi_describes_every_route_and_its_real_replies(start):
                 )
                 assert reply.status in (200, 429)
                 description.hold_against(operation, reply)
+
+
+KINDS = {
+    "bucket": {"capacity": 5, "refill": 0, "plans": {"pro": {"capacity": 9}}},
+    "quota": {
+        "capacity": 5,
+        "resets": "month",
+        "time_zone": "Europe/Berlin",
+        "plans": {"pro": {"capacity": 9}},
+        "overrides": {"acme": "pro"},
+    },
+    "window": {"capacity": 5, "window": "1h", "block": ["1m", "1h"]},
+    "lease": {"capacity": 5, "lease": "1h"},
+    "group": {"all": ["bucket", "quota", "window", {"policy": "lease", "tokens": 1}]},
+}
+
+
+def test_openapi_describes_the_requests_and_replies_of_every_kind(start):
+    daemon = start(config={"policies": KINDS})
+    description = Description(daemon)
+    seen = set()
+
+    def ask(name, body):
+        operation = description.document["paths"][f"/v1/{name}"]["post"]
+        description.validate(body, operation["requestBody"]["content"]["application/json"])
+        reply = daemon.post(name, body)
+        description.hold_against(operation, reply)
+        seen.update(re.findall(r'"(\w+)"', reply.body.decode()))
+        return reply.status
+
+    # An operation, what it says of each bucket, what it says of the whole call, and its status.
+    story = [
+        ("check", {"tokens": 2}, {"id": "a", "ttl": "1h"}, 200),
+        ("check", {"tokens": 2}, {"id": "a"}, 200),
+        ("settle", {"tokens": 1}, {"id": "a"}, 200),
+        ("settle", {}, {"id": "a"}, 200),
+        ("check", {"tokens": 2}, {"id": "a"}, 409),
+        *[("charge", {"tokens": 9}, {"id": "b"}, 200)] * 2,
+        ("check", {"tokens": 6}, {"id": "c"}, 429),
+        ("peek", {}, {}, 200),
+        ("peek", {"plan": "unheard-of"}, {}, 400),
+        *[("refund", {}, {"id": "d"}, 200)] * 2,
+        ("resize", {"capacity": 0}, {"for": "1h"}, 200),
+        ("restore", {}, {}, 200),
+        ("remove", {}, {}, 200),
+    ]
+    for policy in KINDS:
+        for name, item, whole, status in story:
+            status = 400 if policy == "lease" and name in ("charge", "refund") else status
+            alone, listed = ({"user": f"{policy}-{n}", "policy": policy} | item for n in (1, 2))
+            assert ask(name, alone | whole) == status, (policy, name)
+            assert ask(name, {"all": [listed]} | whole) == status, (policy, name)
+            assert ask("explain", {"user": alone["user"]}) == 200
+
+    for user, terms in [("ann", {"plan": "pro"}), ("bob", {"reset_day": 9}), ("acme", {})]:
+        for name in ("add", "check"):
+            assert ask(name, {"user": user, "policy": "quota"} | terms) == 200
+        assert ask("explain", {"user": user}) == 200
+    assert ask("policies", {}) == 200
+    members = "used resets_at previous blocked repeated held refunded debt plan request plans all"
+    assert seen >= {*members.split(), "unknown_plan", "id_reused"}
