@@ -58,6 +58,49 @@ def test_someone_on_call_finds_explains_and_refills_a_user(start, browser):
     assert browser.get_log("browser") == []
 
 
+def test_each_kind_is_described_in_its_own_terms(start, browser):
+    month = {"capacity": 10, "resets": "month", "time_zone": "Asia/Tokyo", "reset_day": 15}
+    limits = {
+        "month": month | {"plans": {"pro": {"capacity": 1000}}},
+        "login": {"capacity": 2, "window": "1h", "block": ["5m", "1h"]},
+        "jobs": {"capacity": 3, "lease": "10m"},
+        "burst": {"capacity": 5, "refill": 1},
+        "api": {"all": ["month", {"policy": "jobs", "tokens": 1}]},
+    }
+    daemon = start(config={"policies": limits})
+    daemon.call("check", user="ann", policy="api", plan="pro", id="a")
+    daemon.call("charge", user="ann", policy="month", tokens=1004)
+    daemon.call("check", user="ann", policy="login", tokens=3)
+    daemon.call("resize", user="ann", policy="burst", capacity=0)
+    browser.get(daemon.url)
+
+    def texts(selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map((e) => e.innerText)"
+        return browser.execute_script(script, selector)
+
+    wait_until(lambda: text_of(browser, "#top .name") == "ann")
+    assert dict(zip(texts("#policies .policy"), texts("#policies .limit"))) == {
+        "burst": "capacity 5, refill 1 per 1 s",
+        "jobs": "3 at a time, lease 10 min; part of api",
+        "login": "2 in any 1 h, blocks for 5 min / 1 h",
+        "month": "10 per month from day 15 (Asia/Tokyo), plans pro; part of api",
+    }
+
+    click(browser, "#top .name")
+    banned, jobs, login, month = wait_until(lambda: texts(".balance"))
+    assert (banned, login) == ("0 of 0 left", "2 of 2 left, blocked")
+    assert jobs.startswith("2 of 3 left, full in ")
+    assert month.startswith("0 of 1,000 left, 5 over, resets in ")
+    assert texts("#explanation .limit")[-1].endswith("(plan pro)")
+    buttons = browser.find_elements("css selector", "#explanation button")
+    assert [button.is_displayed() for button in buttons] == [True, False, True, True]
+
+    click(browser, "#explanation li:last-child button")
+    wait_until(lambda: texts(".balance")[-1].startswith("1,000 of 1,000 left"))
+    assert browser.get_log("browser") == []
+    browser.get("about:blank")
+
+
 def test_the_page_asks_for_a_token(start, browser, tmp_path):
     (tmp_path / "admin").write_text("secret")
     daemon = start("--admin-token-file", tmp_path / "admin")

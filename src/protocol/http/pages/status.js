@@ -6,7 +6,7 @@ const PLOT_MS = 60000;
 const LEADERS = 10;
 const MAX_TOKENS = 1e15;
 
-// These count checks too, but are not policies, and `top` does not know them.
+// These count checks too, but are not policies, and `explain` does not know them.
 const UNNAMED = new Map([
   ["(own)", "limits that requests bring"],
   ["(throttle)", "CL.THROTTLE"],
@@ -18,6 +18,7 @@ const page = {
   needs: null,
   generation: null,
   policies: {},
+  groups: new Map(),
   plots: new Map(),
   leaders: "",
   lookups: 0,
@@ -41,15 +42,50 @@ function duration(seconds) {
   return `${Number((seconds / size).toFixed(1))} ${unit}`;
 }
 
-function describeLimit({ capacity, refill, period, shadow }) {
-  const rate = refill ? `${exact(refill)} per ${duration(period)}` : "none";
-  return `capacity ${exact(capacity)}, refill ${rate}${shadow ? ", shadow" : ""}`;
+function describeKind({ refill, period, resets, time_zone, reset_day, window, lease }) {
+  if (resets) return `per ${resets}${reset_day > 1 ? ` from day ${reset_day}` : ""} (${time_zone})`;
+  if (window) return `in any ${duration(window)}`;
+  if (lease) return `at a time, lease ${duration(lease)}`;
+  return `refill ${refill ? `${exact(refill)} per ${duration(period)}` : "none"}`;
 }
 
-function describeBalance({ capacity, remaining, debt, reset_after }) {
+function describeLimit(limit) {
+  const [capacity, kind] = [exact(limit.capacity), describeKind(limit)];
+  const parts = ["refill" in limit ? `capacity ${capacity}, ${kind}` : `${capacity} ${kind}`];
+  if (limit.block) parts.push(`blocks for ${limit.block.map(duration).join(" / ")}`);
+  if (limit.plans) parts.push(`plans ${Object.keys(limit.plans).join(" / ")}`);
+  if (limit.shadow) parts.push("shadow");
+  return parts.join(", ");
+}
+
+// A group has no plot, since its checks count under its members. Their cards name it.
+function describePolicy(name) {
+  const groups = page.groups.get(name);
+  return describeLimit(page.policies[name]) + (groups ? `; part of ${groups.join(", ")}` : "");
+}
+
+function groupsByMember(policies) {
+  const groups = new Map();
+  for (const [group, { all = [] }] of Object.entries(policies)) {
+    for (const member of new Set(all.map((item) => item.policy ?? item))) {
+      if (!groups.has(member)) groups.set(member, []);
+      groups.get(member).push(group);
+    }
+  }
+  return groups;
+}
+
+function describeSource({ source, plan }) {
+  if (source === "plan") return ` (plan ${plan})`;
+  return { request: " (own terms)", override: " (override)", resize: " (resized)" }[source] ?? "";
+}
+
+function describeBalance({ capacity, remaining, debt, used, reset_after, resets, blocked }) {
   const parts = [`${exact(remaining)} of ${exact(capacity)} left`];
   if (debt) parts.push(`owes ${exact(debt)}`);
-  if (reset_after) parts.push(`full in ${duration(reset_after)}`);
+  if (used > capacity) parts.push(`${exact(used - capacity)} over`);
+  if (reset_after) parts.push(`${resets ? "resets" : "full"} in ${duration(reset_after)}`);
+  if (blocked) parts.push("blocked");
   return parts.join(", ");
 }
 
@@ -172,7 +208,7 @@ function showPlots(counts, now) {
     const limit = page.policies[name];
     fill(plot.card, {
       ".policy": name,
-      ".limit": limit ? describeLimit(limit) : UNNAMED.get(name),
+      ".limit": limit ? describePolicy(name) : UNNAMED.get(name),
       ".verb": limit?.shadow ? "would be denied" : "denied",
     });
     record(plot, totals, now);
@@ -212,13 +248,14 @@ function leaderRow({ user, policy }) {
 
 function bucketItem(user, policy, bucket) {
   const item = clone("#bucket");
-  const source = { override: " (override)", resize: " (resized)" }[bucket.source] ?? "";
   fill(item, {
     ".policy": policy,
-    ".limit": describeLimit(bucket) + source,
+    ".limit": describeLimit(bucket) + describeSource(bucket),
     ".balance": describeBalance(bucket),
   });
-  $("progress", item).value = bucket.remaining / bucket.capacity;
+  $("progress", item).value = bucket.capacity && bucket.remaining / bucket.capacity;
+  // A lease takes no refund: only its holders can give it back.
+  $("button", item).hidden = "lease" in bucket;
   $("button", item).disabled = bucket.remaining === bucket.capacity;
   $("button", item).onclick = () => refill(user, policy);
   return item;
@@ -259,7 +296,10 @@ async function refresh() {
   const now = performance.now();
   // `policies` makes the daemon count every bucket, so it is asked only when they may have changed.
   const generation = `${metrics.total("start_time_seconds")} ${metrics.total("reloads_total")}`;
-  if (generation !== page.generation) page.policies = (await call("policies", {})).policies;
+  if (generation !== page.generation) {
+    page.policies = (await call("policies", {})).policies;
+    page.groups = groupsByMember(page.policies);
+  }
   page.generation = generation;
 
   const counts = countDecisions(metrics);
