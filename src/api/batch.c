@@ -25,6 +25,7 @@ struct batch *batch_open(struct api *api, size_t worker, struct loop *loop, int6
     batch->settings = api->settings;
     batch->moment = (struct moment){now_us, clock_skew_us(api->clock, now_us), UNSTAMPED,
                                     TIMESTAMP_TOLERANCE_US};
+    batch->detail = DETAIL_STATE;
     batch->calls = batch->last_call = NULL;
     batch->call_count = 0;
     batch->takes_no_more = batch->holds_settings = false;
@@ -211,7 +212,7 @@ static void fail_with(struct batch *batch, struct call *call, enum error_code co
     call_fail(batch, call, &error);
 }
 
-static void report_failure(struct batch *batch, struct call *call)
+__attribute__((noinline)) static void report_failure(struct batch *batch, struct call *call)
 {
     static const struct {
         enum error_code code;
@@ -294,7 +295,7 @@ static void conclude(struct batch *batch, struct call *call)
     }
 }
 
-static void conclude_all(struct batch *batch)
+__attribute__((flatten)) static void conclude_all(struct batch *batch)
 {
     for (struct call *call = batch->calls; call; call = call->next) {
         conclude(batch, call);

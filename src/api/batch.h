@@ -43,6 +43,7 @@ struct batch {
     struct settings *settings;
     struct arena arena;
     struct moment moment;
+    enum detail detail; /* for its opener to set */
 
     struct call *calls;
     struct call *last_call;

@@ -5,8 +5,8 @@
 
 #define BESIDE_ALL (TAKES(TIMESTAMP) | TAKES(ID) | TAKES(TTL) | TAKES(FOR))
 
-static const struct policy *decode_own_limit(struct batch *batch, const struct fields *fields,
-                                             struct error *error)
+__attribute__((noinline)) static const struct policy *
+decode_own_limit(struct batch *batch, const struct fields *fields, struct error *error)
 {
     struct limit limit;
     if (fields->of[FIELD_RESET_DAY]) {
@@ -29,8 +29,9 @@ static const struct policy *decode_policy(struct batch *batch, const cJSON *name
     return batch->named_policy;
 }
 
-static bool decode_terms(struct batch *batch, const struct fields *fields, enum action action,
-                         struct request_item *item, struct error *error)
+__attribute__((noinline)) static bool decode_terms(struct batch *batch, const struct fields *fields,
+                                                   enum action action, struct request_item *item,
+                                                   struct error *error)
 {
     struct limit_members members = limit_members_of(fields);
     struct limit_patch *terms = arena_allocate(&batch->arena, sizeof(*terms));
@@ -91,30 +92,6 @@ static bool decode_item_of_all(struct batch *batch, struct json_cursor *cursor, 
     return decode_item(batch, &fields, action, item, error);
 }
 
-__attribute__((noinline)) static bool decode_all(struct batch *batch, const struct fields *fields,
-                                                 uint32_t takes, struct request *request,
-                                                 struct request_item *items, struct error *error)
-{
-    uint32_t misplaced = fields->given & ~(BESIDE_ALL | TAKES(ALL) | TAKES(OP));
-    if (fields->of[FIELD_MAX_WAIT])
-        return FAIL(error, "max_wait cannot be used with all");
-    if (misplaced)
-        return FAIL(error, "%s cannot be used with all: it goes in each item",
-                    fields_first_name(misplaced));
-    const cJSON *all = fields->of[FIELD_ALL];
-    struct json_cursor cursor = json_cursor_at(json_text(all));
-    size_t count = 0;
-    bool is_valid = json_is(all, JSON_UNREAD_ARRAY) && json_enter(&cursor, '[');
-    for (; is_valid && json_has_item(&cursor, count, ']', error); count++) {
-        is_valid = count < MAX_STEPS;
-        if (is_valid &&
-            !decode_item_of_all(batch, &cursor, request->action, takes, &items[count], error))
-            return FAIL_IN(error, "all[%zu]: ", count);
-    }
-    request->count = count;
-    return (is_valid && count > 0) || FAIL(error, "all must be an array of 1 to 16 items");
-}
-
 static bool decode_id(const struct fields *fields, struct request *request, struct error *error)
 {
     const cJSON *id = fields->of[FIELD_ID];
@@ -130,35 +107,67 @@ static bool decode_id(const struct fields *fields, struct request *request, stru
     return request->lasts_us <= DAY_US || FAIL(error, "ttl must be at most a day");
 }
 
-/* What is the same for all its buckets. */
-static bool decode_conditions(const struct fields *fields, struct request *request,
-                              struct error *error)
+/* Adds what is the same for all its buckets. */
+__attribute__((noinline)) static bool ask_with_conditions(struct batch *batch, struct call *call,
+                                                          const struct fields *fields,
+                                                          struct request request,
+                                                          struct error *error)
 {
     const cJSON *timestamp = fields->of[FIELD_TIMESTAMP];
     const cJSON *max_wait = fields->of[FIELD_MAX_WAIT];
     const cJSON *duration = fields->of[FIELD_FOR];
-    request->is_stamped = timestamp != NULL;
-    request->may_wait = max_wait != NULL;
-    if (timestamp && !read_timestamp(timestamp, &request->stamp_us, error))
+    request.is_stamped = timestamp != NULL;
+    request.may_wait = max_wait != NULL;
+    if (timestamp && !read_timestamp(timestamp, &request.stamp_us, error))
         return false;
-    if (max_wait && !read_max_wait(max_wait, &request->max_wait_us, error))
+    if (max_wait && !read_max_wait(max_wait, &request.max_wait_us, error))
         return false;
-    if (duration && !read_period(duration, "for", &request->lasts_us, error))
+    if (duration && !read_period(duration, "for", &request.lasts_us, error))
         return false;
-    return !(fields->given & (TAKES(ID) | TAKES(TTL))) || decode_id(fields, request, error);
+    if ((fields->given & (TAKES(ID) | TAKES(TTL))) && !decode_id(fields, &request, error))
+        return false;
+    return call_ask(batch, call, &request, error);
 }
 
-bool decode_bucket_operation(struct batch *batch, struct call *call, const struct fields *fields,
-                             enum action action, uint32_t takes, struct error *error)
+__attribute__((noinline)) static bool decode_all(struct batch *batch, struct call *call,
+                                                 const struct fields *fields, enum action action,
+                                                 uint32_t takes, struct error *error)
 {
     struct request_item items[MAX_STEPS];
-    struct request request = {action, items, 1};
-    call->is_all = fields->of[FIELD_ALL] != NULL;
-    if (call->is_all ? !decode_all(batch, fields, takes, &request, items, error)
-                     : !decode_item(batch, fields, action, items, error))
+    uint32_t misplaced = fields->given & ~(BESIDE_ALL | TAKES(ALL) | TAKES(OP));
+    if (fields->of[FIELD_MAX_WAIT])
+        return FAIL(error, "max_wait cannot be used with all");
+    if (misplaced)
+        return FAIL(error, "%s cannot be used with all: it goes in each item",
+                    fields_first_name(misplaced));
+    const cJSON *all = fields->of[FIELD_ALL];
+    struct json_cursor cursor = json_cursor_at(json_text(all));
+    size_t count = 0;
+    bool is_valid = json_is(all, JSON_UNREAD_ARRAY) && json_enter(&cursor, '[');
+    for (; is_valid && json_has_item(&cursor, count, ']', error); count++) {
+        is_valid = count < MAX_STEPS;
+        if (is_valid && !decode_item_of_all(batch, &cursor, action, takes, &items[count], error))
+            return FAIL_IN(error, "all[%zu]: ", count);
+    }
+    if (!is_valid || count == 0)
+        return FAIL(error, "all must be an array of 1 to 16 items");
+    call->is_all = true;
+    return ask_with_conditions(batch, call, fields, (struct request){action, items, count}, error);
+}
+
+/* Flattened, so that a plain request pays nothing for all that it leaves out. */
+__attribute__((flatten)) bool decode_bucket_operation(struct batch *batch, struct call *call,
+                                                      const struct fields *fields,
+                                                      enum action action, uint32_t takes,
+                                                      struct error *error)
+{
+    if (fields->of[FIELD_ALL])
+        return decode_all(batch, call, fields, action, takes, error);
+    struct request_item item;
+    struct request request = {action, &item, 1};
+    if (!decode_item(batch, fields, action, &item, error))
         return false;
-    if ((fields->given & (BESIDE_ALL | TAKES(MAX_WAIT))) &&
-        !decode_conditions(fields, &request, error))
-        return false;
+    if (fields->given & (BESIDE_ALL | TAKES(MAX_WAIT)))
+        return ask_with_conditions(batch, call, fields, request, error);
     return call_ask(batch, call, &request, error);
 }

@@ -95,7 +95,9 @@ static bool visit_to_prune(void *context, const struct key *key, const struct re
     struct pass *pass = context;
     if (pass->stamp_us == UNSTAMPED)
         return visit_to_sweep(&pass->sweep, key, record);
-    return (record->flags & RECORD_STAMPED) && record_has_expired_at(record, pass->stamp_us);
+    /* An id stays, since a retry may bring a timestamp that is a little older. */
+    return (record->flags & (RECORD_STAMPED | RECORD_IS_ID)) == RECORD_STAMPED &&
+           record_has_expired_at(record, pass->stamp_us);
 }
 
 bool decode_prune(struct batch *batch, struct call *call, const struct fields *fields,

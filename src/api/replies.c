@@ -12,8 +12,8 @@ static inline char *write_duration(char *to, int64_t duration_us)
     return write_seconds(to, (uint64_t)duration_us);
 }
 
-__attribute__((flatten)) static void put_state(struct buffer *out, const struct outcome *outcome,
-                                               bool with_retry)
+__attribute__((flatten, noinline)) static void
+put_state(struct buffer *out, const struct outcome *outcome, bool with_retry)
 {
     const struct state *state = &outcome->state;
     char *to = buffer_begin(out, STATE_ROOM);
@@ -50,7 +50,8 @@ static void put_meter(struct buffer *out, const struct outcome *outcome)
     buffer_put_integer(out, outcome->limit.capacity - outcome->state.remaining);
 }
 
-void put_peek(struct buffer *out, const struct outcome *outcome, const char *source)
+__attribute__((noinline)) void put_peek(struct buffer *out, const struct outcome *outcome,
+                                        const char *source)
 {
     put_meter(out, outcome);
     if (outcome->state.previous != NOT_SHOWN) {
@@ -149,7 +150,7 @@ static void put_summary(struct buffer *out, const struct transaction *transactio
     buffer_put(out, ",");
 }
 
-static void put_all(struct buffer *out, const struct call *call)
+__attribute__((noinline)) static void put_all(struct buffer *out, const struct call *call)
 {
     const struct transaction *transaction = call_transaction(call);
     bool would_deny = false;
@@ -173,7 +174,8 @@ static void put_all(struct buffer *out, const struct call *call)
         buffer_put(out, ",\"repeated\":true");
 }
 
-void encode_outcomes(struct batch *batch, const struct call *call, struct buffer *out)
+__attribute__((flatten)) void encode_outcomes(struct batch *batch, const struct call *call,
+                                              struct buffer *out)
 {
     (void)batch;
     buffer_put(out, "{");

@@ -23,7 +23,9 @@ bool batch_check_timestamp(const struct batch *batch, int64_t stamp_us, struct e
 
 struct asking {
     struct batch *batch;
-    const struct request *request;
+    enum action action;
+    bool may_wait;
+    struct text id;
     struct step *steps;
     size_t count;
     struct error *error;
@@ -40,11 +42,10 @@ static struct step *add_step(struct asking *asking, const struct policy *policy,
 
 static bool suits_kind(const struct asking *asking, const struct step *step, bool is_passed_by)
 {
-    const struct request *request = asking->request;
     const struct kind *kind = step->limit->kind;
     const char *name = step->policy->name.text;
-    enum action action = request->action;
-    if (request->may_wait && !kind->can_wait)
+    enum action action = asking->action;
+    if (asking->may_wait && !kind->can_wait)
         return FAIL(asking->error, "max_wait is for buckets and windows, and %s is a %s", name,
                     kind->name);
     if (!kind->is_lease || is_passed_by)
@@ -52,7 +53,7 @@ static bool suits_kind(const struct asking *asking, const struct step *step, boo
     if (action == ACTION_ADD || action == ACTION_CHARGE || action == ACTION_REFUND)
         return FAIL(asking->error, "%s is a lease, which takes no %s: check it, and then settle",
                     name, action_names[action]);
-    if (action == ACTION_CHECK && request->id.length == 0)
+    if (action == ACTION_CHECK && asking->id.length == 0)
         return FAIL(asking->error, "id is missing: %s is a lease, which is held under one", name);
     return true;
 }
@@ -81,7 +82,7 @@ static bool has_terms(const struct policy *policy, const struct request_item *it
 static bool add_member(struct asking *asking, const struct request_item *item,
                        struct group_member member, bool takes_terms)
 {
-    enum action action = asking->request->action;
+    enum action action = asking->action;
     bool is_fixed = member.tokens != AS_REQUESTED;
     bool is_passed_by = is_fixed && (action == ACTION_CHARGE || action == ACTION_REFUND);
     int64_t tokens = is_fixed && item->tokens != AS_ESTIMATED ? member.tokens : item->tokens;
@@ -102,15 +103,17 @@ static bool add_member(struct asking *asking, const struct request_item *item,
            choose(asking, step, policy_plan(member.policy, item->plan), terms);
 }
 
-__attribute__((noinline)) static bool add_members(struct asking *asking,
-                                                  const struct request_item *item)
+/* On copies, which lets a caller that does not come here keep its own in registers. */
+__attribute__((noinline)) static bool add_members(struct asking copy, struct request_item item_copy)
 {
+    struct asking *asking = &copy;
+    const struct request_item *item = &item_copy;
     const struct policy *policy = item->policy;
     const struct group_member alone = {policy, AS_REQUESTED};
     const struct group_member *members = policy->members ? policy->members : &alone;
-    if (policy->members && (asking->request->action == ACTION_ADD || asking->request->may_wait))
+    if (policy->members && (asking->action == ACTION_ADD || asking->may_wait))
         return FAIL(asking->error, "%s is a group, which takes no %s", policy->name.text,
-                    asking->request->may_wait ? "max_wait" : "add");
+                    asking->may_wait ? "max_wait" : "add");
 
     bool plan_is_known = item->plan.length == 0;
     bool terms_are_known = !item->terms;
@@ -134,7 +137,7 @@ __attribute__((noinline)) static bool add_members(struct asking *asking,
 /* The id stands behind the user's copy, so that its key can share the bytes. */
 static bool add_item(struct asking *asking, const struct request_item *item)
 {
-    struct text id = asking->request->id;
+    struct text id = asking->id;
     char *copy = arena_allocate(&asking->batch->arena, item->user.length + 1 + id.length);
     if (!copy)
         return FAIL_NO_MEMORY(asking->error);
@@ -147,7 +150,8 @@ static bool add_item(struct asking *asking, const struct request_item *item)
     size_t first = asking->count;
     bool is_added = true;
     if (item->policy->members || item->plan.length > 0 || item->terms) {
-        is_added = add_members(asking, item);
+        is_added = add_members(*asking, *item);
+        asking->count += MAX(item->policy->member_count, 1);
     } else {
         struct step *step = add_step(asking, item->policy, item->user, item->tokens);
         step->limit = item->limit ? item->limit : step->limit;
@@ -164,7 +168,7 @@ static const struct key *make_id_keys(const struct asking *asking)
     for (size_t i = 0; keys && i < asking->count; i++) {
         const struct key *key = &asking->steps[i].key;
         keys[i] = key_make(&asking->batch->settings->seed, key->policy, key->user,
-                           key->user_length + 1 + asking->request->id.length);
+                           key->user_length + 1 + asking->id.length);
     }
     return keys;
 }
@@ -186,7 +190,8 @@ bool call_ask(struct batch *batch, struct call *call, const struct request *requ
         return false;
 
     struct step *steps = arena_allocate(&batch->arena, count * sizeof(*steps));
-    struct asking asking = {batch, request, steps, 0, error};
+    struct asking asking = {batch, request->action, request->may_wait, request->id, steps, 0,
+                            error};
     if (!steps)
         return FAIL_NO_MEMORY(error);
     for (size_t i = 0; i < request->count; i++) {
@@ -201,7 +206,7 @@ bool call_ask(struct batch *batch, struct call *call, const struct request *requ
     /* Member by member: zeroing it all first would cost as much as hashing the user. */
     struct transaction *transaction = &call->request.transaction;
     transaction->action = request->action;
-    transaction->wants_verdict_only = false;
+    transaction->detail = batch->detail;
     transaction->steps = steps;
     transaction->count = count;
     transaction->moment = batch->moment;

@@ -88,8 +88,8 @@ static enum failure recall(enum action action, const struct share *share, bool *
     return FAILURE_NONE;
 }
 
-__attribute__((noinline)) enum failure ids_recall(struct transaction *transaction,
-                                                  struct record *const *records)
+__attribute__((noinline, flatten)) enum failure ids_recall(struct transaction *transaction,
+                                                           struct record *const *records)
 {
     for (size_t i = 0; i < transaction->count; i++) {
         struct share share;
@@ -139,8 +139,9 @@ static void note_take(const struct transaction *transaction, const struct share 
     struct id_state *id = &share->id->id;
     if (!(bucket->flags & RECORD_GENERATION)) {
         /* It has only to differ from those that this bucket had before. */
-        bucket->generation = (int64_t)(share->key->hash + (uint64_t)transaction->moment.now_us +
-                                       (uint64_t)id->generation * 31);
+        bucket->generation =
+            (int64_t)(share->key->hash + (uint64_t)transaction->moment.now_us +
+                      ((uint64_t)id->generation + (uint64_t)bucket->updated_us) * 31);
         bucket->flags |= RECORD_GENERATION;
     }
     const struct outcome *outcome = &share->first->outcome;
@@ -151,8 +152,8 @@ static void note_take(const struct transaction *transaction, const struct share 
     share->id->limit = bucket->limit;
 }
 
-__attribute__((noinline)) void ids_remember(struct transaction *transaction,
-                                            struct record *const *records)
+__attribute__((noinline, flatten)) void ids_remember(struct transaction *transaction,
+                                                     struct record *const *records)
 {
     for (size_t i = 0; i < transaction->count; i++) {
         struct share share;
@@ -197,8 +198,8 @@ static bool settle(const struct share *share)
     return is_known;
 }
 
-__attribute__((noinline)) void ids_settle(struct transaction *transaction,
-                                          struct record *const *records)
+__attribute__((noinline, flatten)) void ids_settle(struct transaction *transaction,
+                                                   struct record *const *records)
 {
     for (size_t i = 0; i < transaction->count; i++) {
         struct share share;

@@ -45,7 +45,6 @@ struct state {
     int64_t remaining;
     int64_t debt;
     int64_t reset_after_us;
-    int64_t grows_after_us; /* until `remaining` next grows; 0 if it is all there */
     /* Each of these may be NOT_SHOWN. */
     int64_t used;
     int64_t resets_at_s;

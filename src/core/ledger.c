@@ -105,8 +105,8 @@ static struct shared_limit *add(struct ledger *ledger, const struct shared_limit
     return shared;
 }
 
-struct shared_limit *ledger_hold(struct ledger *ledger, const struct policy_name *policy,
-                                 const struct limit *limit)
+__attribute__((noinline)) struct shared_limit *
+ledger_hold(struct ledger *ledger, const struct policy_name *policy, const struct limit *limit)
 {
     struct shared_limit wanted = {*limit, *policy};
     pthread_mutex_lock(&ledger->mutex);

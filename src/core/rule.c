@@ -265,13 +265,18 @@ __attribute__((noinline)) static void act(enum action action, struct record *rec
     }
 }
 
-static void report(const struct record *record, struct outcome *outcome)
+static void report(const struct record *record, struct outcome *outcome, enum detail detail)
 {
     outcome->is_blocked = record_is_blocked(record);
     outcome->limit = *record->limit;
     outcome->state = BY_KIND(record, describe, record);
     outcome->state.reset_after_us = with_lag(outcome->state.reset_after_us, outcome->lag_us);
-    outcome->state.grows_after_us = with_lag(outcome->state.grows_after_us, outcome->lag_us);
+    if (detail == DETAIL_GROWTH) {
+        int64_t next = outcome->state.remaining + 1;
+        int64_t wait_us =
+            next <= record->limit->capacity ? BY_KIND(record, wait_us, record, next) : 0;
+        outcome->grows_after_us = with_lag(wait_us, outcome->lag_us);
+    }
 }
 
 enum failure rule_apply(struct transaction *transaction, struct record *const *records,
@@ -303,7 +308,7 @@ enum failure rule_apply(struct transaction *transaction, struct record *const *r
     else if (transaction->id_keys && has_succeeded)
         ids_remember(transaction, records);
 
-    for (size_t i = 0; i < count && !transaction->wants_verdict_only; i++)
-        report(records[i], &steps[i].outcome);
+    for (size_t i = 0; i < count && transaction->detail != DETAIL_VERDICT; i++)
+        report(records[i], &steps[i].outcome, transaction->detail);
     return FAILURE_NONE;
 }

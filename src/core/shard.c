@@ -10,8 +10,8 @@
 #define PAGE_BYTES ((size_t)getpagesize())
 #define MAX_SPARE_WORDS 64
 #define MAX_ROOM_BYTES ((size_t)1 << 31)
-#define SMALL_WORDS 12           /* a larger entry says how many of its words are in use */
-#define INDEX_BYTES_PER_RECORD 9 /* on average, between two growths */
+#define SMALL_WORDS 12            /* a larger entry says how many of its words are in use */
+#define INDEX_BYTES_PER_RECORD 12 /* at the most, which is just after it has grown */
 
 struct __attribute__((packed)) entry {
     struct shared_limit *limit; /* NULL once it is dead */
@@ -39,6 +39,12 @@ static size_t bytes_of(const struct entry *entry)
 static size_t index_bytes(const struct shard *shard)
 {
     return shard->slot_count * sizeof(*shard->slots);
+}
+
+/* The index is paid for ahead, so that its growing takes no room that was promised to others. */
+static size_t counted_bytes(const struct shard *shard)
+{
+    return shard->used_bytes + (size_t)shard->slots_taken * INDEX_BYTES_PER_RECORD;
 }
 
 /* A power of two. Pages that hold no entry yet are never touched, so room is free. */
@@ -111,9 +117,11 @@ static struct entry *append(struct shard *shard, uint64_t hash, size_t bytes)
 {
     size_t position = shard->used_bytes;
     assert(position + bytes < room_bytes(shard));
+    size_t before = counted_bytes(shard);
     populate_ahead(shard, bytes);
     index_entry(shard, hash, position);
     shard->used_bytes += bytes;
+    shard->common->ledger.bytes += counted_bytes(shard) - before;
     shard->records++;
     return entry_at(shard, position + 1);
 }
@@ -252,7 +260,6 @@ void shard_write(struct shard *shard, struct entry *entry, const struct key *key
         memcpy(entry->bytes, key->user, key->user_length);
         ledger_charge(&shard->common->ledger, limit->account, bytes + INDEX_BYTES_PER_RECORD);
         ++*count_in(limit->account, record->flags);
-        shard->common->ledger.bytes += bytes;
     }
     entry->limit = limit;
     shard_overwrite(entry, record);
@@ -351,17 +358,18 @@ static void empty(struct shard *shard)
     pthread_rwlock_wrlock(&common->mappings);
     *shard = (struct shard){.rebuilds = old.rebuilds + 1, .common = common};
     pthread_rwlock_unlock(&common->mappings);
-    common->ledger.bytes -= index_bytes(&old) + old.used_bytes;
+    common->ledger.bytes -= counted_bytes(&old);
     if (old.recent_limit)
         ledger_release(&common->ledger, old.recent_limit);
     shard_finish(&old);
 }
 
 /* Sizes the index for twice the records. Without memory for that, it only closes the gaps. */
-static bool rebuild(struct shard *shard, size_t extra_records, size_t extra_bytes)
+__attribute__((noinline)) static bool rebuild(struct shard *shard, size_t extra_records,
+                                              size_t extra_bytes)
 {
     struct shard_common *common = shard->common;
-    size_t before = index_bytes(shard) + shard->used_bytes;
+    size_t before = counted_bytes(shard);
     if (shard->dead_bytes > 0)
         close_gaps(shard);
 
@@ -375,7 +383,7 @@ static bool rebuild(struct shard *shard, size_t extra_records, size_t extra_byte
 
     if (shard->slots)
         build_index(shard);
-    common->ledger.bytes += index_bytes(shard) + shard->used_bytes - before;
+    common->ledger.bytes += counted_bytes(shard) - before;
     return is_resized;
 }
 

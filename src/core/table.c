@@ -131,8 +131,8 @@ static enum failure prepare_write(const struct transaction *transaction, struct 
     return shard_reserve(&place->home->shard, index + 1, bytes) ? FAILURE_NONE : FAILURE_NO_MEMORY;
 }
 
-__attribute__((noinline)) static enum failure write_all(const struct transaction *transaction,
-                                                        struct place *places, size_t count)
+__attribute__((noinline, flatten)) static enum failure
+write_all(const struct transaction *transaction, struct place *places, size_t count)
 {
     enum failure failure = FAILURE_NONE;
     for (size_t i = 0; i < count; i++) {
@@ -221,9 +221,9 @@ static size_t lock_all(struct place *places, size_t count, struct place **locked
     return held;
 }
 
-enum failure tables_apply(struct table *const *tables, struct transaction *transaction)
+static enum failure apply_to_keys(struct table *const *tables, struct transaction *transaction,
+                                  size_t step_count, size_t key_count)
 {
-    size_t key_count = transaction_key_count(transaction);
     struct place places[key_count]; /* 4 KB each */
     struct record *records[MAX_KEYS];
     size_t count = 0;
@@ -241,12 +241,18 @@ enum failure tables_apply(struct table *const *tables, struct transaction *trans
     size_t held = lock_all(places, count, locked);
     for (size_t i = 0; i < count; i++)
         fetch(&places[i]);
-    enum failure failure = rule_apply(transaction, records, transaction->count);
+    enum failure failure = rule_apply(transaction, records, step_count);
     if (!failure)
         failure = write_all(transaction, places, count);
     while (held-- > 0)
         unlock(locked[held]->table, locked[held]->home);
     return failure;
+}
+
+enum failure tables_apply(struct table *const *tables, struct transaction *transaction)
+{
+    return apply_to_keys(tables, transaction, transaction->count,
+                         transaction_key_count(transaction));
 }
 
 /* Forgets the full buckets of one shard early, and returns whether that freed anything. Unless it
@@ -275,9 +281,11 @@ __attribute__((noinline)) static bool reclaim(struct table *table, const struct 
     return has_freed;
 }
 
-__attribute__((noinline)) static enum failure apply_to_many(struct table *table,
-                                                            struct transaction *transaction)
+__attribute__((noinline, flatten)) static enum failure
+apply_to_many(struct table *table, struct transaction *transaction)
 {
+    if (transaction->count == 1)
+        return apply_to_keys((struct table *[]){table, table}, transaction, 1, 2);
     struct table *tables[MAX_KEYS];
     for (size_t i = 0; i < transaction_key_count(transaction); i++)
         tables[i] = table;

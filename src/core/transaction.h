@@ -78,6 +78,7 @@ struct outcome {
     int64_t moved;           /* the tokens that it took, added or refunded */
     struct limit limit;
     struct state state;
+    int64_t grows_after_us; /* until `remaining` next grows; 0 if it is all there */
 };
 
 /* One bucket's part in a transaction. */
@@ -116,10 +117,17 @@ enum failure {
     FAILURE_NO_MEMORY,
 };
 
+/* How much the outcomes say. */
+enum detail {
+    DETAIL_VERDICT = -1, /* no limit and no state */
+    DETAIL_STATE,
+    DETAIL_GROWTH, /* and grows_after_us */
+};
+
 /* One action on 1 to MAX_STEPS buckets, all or nothing. */
 struct transaction {
     enum action action;
-    bool wants_verdict_only; /* the outcomes get no limit and no state */
+    enum detail detail;
     struct step *steps;
     size_t count;
     struct moment moment;

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 __extension__ typedef __int128 wide;
+__extension__ typedef unsigned __int128 unsigned_wide;
 
 /* For a dividend that is not negative. Nearly all fit 64 bits, where dividing is one instruction.
  */

@@ -127,8 +127,7 @@ static bool decide_pending(struct replay *replay, struct buffer *out, struct err
     if (bytes > CACHED_BYTES)
         table_prefetch(replay->table, replay->hashes, replay->pending);
 
-    struct transaction transaction = {
-        .action = ACTION_CHECK, .wants_verdict_only = true, .count = 1};
+    struct transaction transaction = {.action = ACTION_CHECK, .detail = DETAIL_VERDICT, .count = 1};
     static const char results[][8] = {"false,", "true,"};
     char *to = buffer_begin(out, EVENTS_AT_ONCE * sizeof(*results));
     if (!to)

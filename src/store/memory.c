@@ -29,8 +29,12 @@ static struct store_request *prefetch(struct table *table, struct store_request 
     size_t count = 0;
     for (; request && count + transaction_key_count(&request->transaction) <= PREFETCH_KEYS;
          request = request->next) {
-        for (size_t i = 0; i < transaction_key_count(&request->transaction); i++)
-            hashes[count++] = transaction_key(&request->transaction, i)->hash;
+        const struct transaction *transaction = &request->transaction;
+        for (size_t i = 0; i < transaction->count; i++) {
+            hashes[count++] = transaction->steps[i].key.hash;
+            if (transaction->id_keys)
+                hashes[count++] = transaction->id_keys[i].hash;
+        }
     }
     if (count > 1)
         table_prefetch(table, hashes, count);

@@ -6,7 +6,11 @@
 static const char config[] =
     "{\"policies\":{\"default\":{\"capacity\":5,\"refill\":0.5,"
     "                            \"overrides\":{\"vip\":{\"capacity\":9,\"refill\":0}}},"
-    "               \"shadow\":{\"capacity\":1,\"refill\":1e15,\"shadow\":true}},"
+    "               \"shadow\":{\"capacity\":1,\"refill\":1e15,\"shadow\":true},"
+    "               \"q\":{\"capacity\":9,\"resets\":\"month\",\"time_zone\":\"America/Havana\","
+    "                      \"plans\":{\"pro\":{\"capacity\":99}},\"block\":[1,9]},"
+    "               \"w\":{\"capacity\":3,\"window\":9}, \"l\":{\"capacity\":2,\"lease\":9},"
+    "               \"g\":{\"all\":[\"q\",\"w\",{\"policy\":\"l\",\"tokens\":1}]}},"
     " \"trusted_proxies\":[\"10.0.0.0/8\"],"
     " \"gates\":{\"g\":{\"limits\":[{\"key\":\"header:K\"},{\"key\":\"credential:C\"}]}}}";
 

@@ -1,235 +1,489 @@
-"""The rule in exact fractions, written from docs/api.md. Times are seconds."""
+"""The daemon's answers to requests that carry a timestamp, written from the manual."""
 
-from dataclasses import dataclass, replace
-from decimal import Decimal
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field, replace
 from fractions import Fraction
-from math import ceil, floor
+from math import inf
 
-MICRO = Fraction(1, 10**6)
-MAX_DEBT = 10**15
-THOUSAND_YEARS = 86400 * 365250
+from model_kinds import MAX_DEBT, LeaseLimit, Limit, QuotaLimit, Window, WindowLimit
+
+DAY = 86400
+THOUSAND_YEARS = DAY * 365250
 TOLERANCE = 60
+USUAL_TTL = 600
+MEMBERS = ("capacity", "refill", "period", "reset_day")
 
 
 class Refused(Exception):
     """Carries the error's code."""
 
 
-@dataclass(frozen=True)
-class Limit:
-    capacity: int
-    refill: Decimal
-    period: Decimal = Decimal(1)
-
-    @property
-    def rate(self):
-        return Fraction(self.refill) / Fraction(self.period)
-
-    @property
-    def grain(self):
-        """What a level is rounded down to on moving to this limit."""
-        return Fraction(1, (self.rate * MICRO).denominator if self.refill else 10**18)
-
-    @property
-    def fits(self):
-        return max((self.rate * MICRO).as_integer_ratio()) < 2**63
+def require(condition, code="invalid_request"):
+    if not condition:
+        raise Refused(code)
 
 
-@dataclass
-class Bucket:
-    limit: Limit
-    level: Fraction
-    time: Fraction
-    is_resized: bool = False
-    set_aside: Fraction = Fraction(0)
+def stated(limit):
+    return {name: value for name, value in asdict(limit).items() if value is not None}
 
-    def gain(self, tokens):
-        overflow = max(self.level + tokens - self.limit.capacity, 0)
-        self.level += tokens - overflow
-        self.set_aside = max(self.set_aside - overflow, 0)
 
-    def advance(self, time):
-        self.gain(max(time - self.time, 0) * self.limit.rate)
-        self.time = max(self.time, time)
-
-    def move_to(self, limit):
-        level = floor(self.level / limit.grain) * limit.grain
-        aside = ceil(self.set_aside / limit.grain) * limit.grain
-        spent, debt = self.limit.capacity - max(level, 0), max(-level, 0)
-        brought_back = min(max(limit.capacity - self.limit.capacity, 0), aside)
-        cut = max(spent - limit.capacity, 0)
-        self.level = limit.capacity - (spent + brought_back - cut) - debt
-        self.set_aside = aside - brought_back + cut
-        self.limit = limit
-
-    def wait_for(self, tokens, time):
-        if self.level >= tokens:
-            return 0
-        if not self.limit.refill or tokens > self.limit.capacity:
-            return None
-        wait = ceil((tokens - self.level) / self.limit.rate / MICRO) * MICRO + self.time - time
-        return wait if wait <= THOUSAND_YEARS else None
-
-    def state(self, time):
-        capacity, whole = self.limit.capacity, floor(self.level)
-        state = {"capacity": capacity, "remaining": max(whole, 0)}
-        state["reset_after"] = self.wait_for(capacity, time)
-        return state | ({"debt": -whole} if whole < 0 else {})
-
-    def meter(self, time):
-        return self.state(time) | {"count": self.limit.capacity - max(floor(self.level), 0)}
+def takes_members(limit, members):
+    return all(hasattr(limit, name) for name in members) and replace(limit, **members).fits
 
 
 def replay(limit, events):
     buckets = {}
     results = []
     for user, time, tokens in events:
-        time = Fraction(time)
-        bucket = buckets.setdefault(user, Bucket(limit, Fraction(limit.capacity), time))
-        bucket.advance(time)
-        results.append(bucket.level >= tokens and limit.capacity > 0)
-        bucket.level -= tokens * results[-1]
+        bucket = buckets.setdefault(user, limit.start(Fraction(time)))
+        bucket.advance(Fraction(time))
+        bucket.begin()
+        results.append(bucket.wait_for(tokens) == 0 and limit.capacity > 0)
+        bucket.take(tokens * results[-1])
     return results
 
 
-class Model:
-    """Answers requests that carry a timestamp."""
+@dataclass
+class Policy:
+    limit: object
+    plans: dict = field(default_factory=dict)  # these two hold the members that they state
+    overrides: dict = field(default_factory=dict)
+    block: list = field(default_factory=list)
+    shadow: bool = False
 
+
+@dataclass
+class Record:
+    """A bucket of any kind, with all that decides its limit."""
+
+    bucket: object
+    plan: str | None = None
+    terms: dict = field(default_factory=dict)
+    resizes: list = field(default_factory=list)  # (end, members), the one in force last
+    block_end: Fraction = -inf
+    blocks: int = 0
+    era: int | None = None  # ids of another era know nothing of its takes
+
+    @property
+    def is_blocked(self):
+        return self.block_end > self.bucket.time
+
+    def limit_under(self, policy, user, has_new_terms=False):
+        limit = replace(policy.limit, **policy.plans.get(self.plan, {}))
+        is_same_kind = type(limit) is type(self.bucket.limit)
+        layers = [self.terms, dict(policy.overrides.get(user, {}))] + [m for _, m in self.resizes]
+        for members in layers:
+            is_current = (
+                is_same_kind or members is layers[1] or (members is self.terms and has_new_terms)
+            )
+            if not (is_current and takes_members(limit, members)):
+                for name in set(members) - {"capacity"}:
+                    del members[name]
+            limit = replace(limit, **members)
+        return limit
+
+    def move_to(self, limit):
+        if type(limit) is not type(self.bucket.limit):
+            spent = min(self.bucket.spent, MAX_DEBT)
+            self.bucket = replace(limit, capacity=max(limit.capacity, spent)).start(
+                self.bucket.time
+            )
+            self.bucket.begin()
+            self.bucket.take(spent)
+            self.era = None
+        if limit != self.bucket.limit:
+            self.bucket.move_to(limit)
+
+    def advance(self, time, policy, user):
+        while self.resizes and self.resizes[-1][0] <= time:
+            self.bucket.advance(self.resizes.pop()[0])
+            self.move_to(self.limit_under(policy, user))
+        self.bucket.advance(time)
+        if time >= self.block_end + DAY:
+            self.block_end, self.blocks = -inf, 0
+
+    def has_expired_at(self, time):
+        after = self.bucket.expires_after
+        if after is None or time < self.bucket.time:
+            return False
+        end = self.bucket.time + after
+        if self.resizes and set(self.resizes[-1][1]) != {"capacity"} and end > self.resizes[-1][0]:
+            return False
+        return time >= max([end, self.block_end + DAY] + [until for until, _ in self.resizes])
+
+
+@dataclass
+class Id:
+    use: str
+    tokens: int = 0
+    moved: int = 0
+    ttl: Fraction = USUAL_TTL
+    time: Fraction = 0
+    lasts: Fraction = 0
+    age: Fraction = 0
+    wait: Fraction = 0
+    era: int | None = None
+    receipt: object = None
+
+
+@dataclass
+class Step:
+    """One bucket's part in a request."""
+
+    key: tuple
+    policy: Policy
+    tokens: int | None
+    plan: str | None = None
+    terms: dict = field(default_factory=dict)
+    chooses: bool = False
+    record: Record = None
+    lag: Fraction = 0
+    is_repeated: bool = False
+    moved: int = 0
+    reply: dict = field(default_factory=dict)
+
+    def from_now(self, duration):
+        if not duration:
+            return duration
+        return duration + self.lag if duration + self.lag <= THOUSAND_YEARS else None
+
+    def state(self):
+        bucket = self.record.bucket
+        state = {"capacity": bucket.limit.capacity} | bucket.describe()
+        state["reset_after"] = self.from_now(state["reset_after"])
+        return state | ({"blocked": True} if self.record.is_blocked else {})
+
+    def meter(self):
+        state = self.state()
+        return state | {"count": state["capacity"] - state["remaining"]}
+
+    @property
+    def is_lease(self):
+        return isinstance(self.policy.limit, LeaseLimit)
+
+
+def longest(*waits):
+    return None if None in waits else max(waits)
+
+
+class Model:
     def __init__(self):
-        self.limits = {}
-        self.overrides = {}
-        self.shadows = set()
-        self.buckets = {}
+        self.policies = {}
+        self.groups = {}  # lists of (policy, fixed tokens or None)
+        self.records = {}
+        self.ids = {}
+        self.eras = 0
 
     def ask(self, request):
+        operation = request.get("op", "check")
         try:
-            answer = getattr(self, request.get("op", "check"))
-            return answer(request, Fraction(request.get("timestamp", 0)))
+            if operation in ("reset", "prune"):
+                return getattr(self, operation)(request)
+            return Transaction(self, operation, request).answer()
         except Refused as refusal:
             return {"error": refusal.args[0]}
 
-    def key(self, request):
-        if "policy" in request:
-            return request["policy"], request["user"]
-        return Limit(request["capacity"], request["refill"], request["period"]), request["user"]
-
-    def limit(self, key):
-        bucket = self.buckets.get(key)
-        if bucket and bucket.is_resized:
-            return bucket.limit
-        return self.overrides.get(key) or self.limits.get(key[0], key[0])
-
-    def fetch(self, key, time, moves=True):
-        """A copy of the bucket, brought up to the time."""
-        limit = self.limit(key)
-        bucket = replace(self.buckets.get(key) or Bucket(limit, Fraction(limit.capacity), time))
-        if bucket.time - time > TOLERANCE:
-            raise Refused("timestamp_out_of_order")
-        bucket.advance(time)
-        if moves and bucket.limit != limit:
-            bucket.move_to(limit)
-        return bucket
-
-    def touch(self, request, time):
-        key = self.key(request)
-        self.buckets[key] = self.fetch(key, time)
-        return self.buckets[key]
-
-    def judge(self, bucket, tokens, time, max_wait):
-        """How long until the check would be allowed, and how long its caller must then sleep."""
-        wait = bucket.wait_for(tokens, time)
-        if wait is None or bucket.limit.capacity == 0:
-            return None, None
-        return max(wait - max_wait, bucket.wait_for(tokens - MAX_DEBT, time), 0), wait
-
-    def check(self, request, time):
-        items = request.get("all", [request])
-        keys = [self.key(item) for item in items]
-        buckets = {key: self.fetch(key, time) for key in keys}
-        self.buckets |= buckets
-        demands = dict.fromkeys(keys, 0)
-        results = []
-        for item, key in zip(items, keys):
-            demand = demands[key] + item["tokens"]
-            retry, wait = self.judge(buckets[key], demand, time, Fraction(item.get("max_wait", 0)))
-            result = {"allowed": retry == 0, "retry_after": retry}
-            if retry != 0 and key[0] in self.shadows:
-                result, wait = {"allowed": True, "retry_after": 0, "would_deny": True}, 0
-            else:
-                demands[key] = demand
-            if "max_wait" in item and result["allowed"]:
-                result["wait"] = wait
-            results.append(result)
-
-        allowed = all(result["allowed"] for result in results)
-        for key, demand in demands.items():
-            buckets[key].level -= demand * allowed
-        results = [result | buckets[key].state(time) for result, key in zip(results, keys)]
-        if "all" not in request:
-            return results[0]
-        results = [
-            result | {"policy": item.get("policy", "(own)")} for result, item in zip(results, items)
-        ]
-        retries = [result["retry_after"] for result in results]
-        reply = {"allowed": allowed, "retry_after": None if None in retries else max(retries)}
-        if allowed and any("would_deny" in result for result in results):
-            reply["would_deny"] = True
-        return reply | {"results": results}
-
-    def add(self, request, time):
-        bucket = self.touch(request, time)
-        added = max(min(request["tokens"], floor(bucket.level)), 0)
-        bucket.level -= added
-        return {"added": added} | bucket.meter(time)
-
-    def peek(self, request, time):
-        bucket = self.fetch(self.key(request), time)
-        rate = {"refill": bucket.limit.refill, "period": bucket.limit.period}
-        return bucket.meter(time) | rate | {"known": self.key(request) in self.buckets}
-
-    def refund(self, request, time):
-        bucket = self.touch(request, time)
-        refunded = min(
-            request["tokens"], ceil(bucket.limit.capacity - bucket.level + bucket.set_aside)
-        )
-        bucket.gain(refunded)
-        return bucket.state(time) | {"refunded": refunded}
-
-    def charge(self, request, time):
-        bucket = self.touch(request, time)
-        bucket.level = max(bucket.level - request["tokens"], -MAX_DEBT)
-        return bucket.state(time)
-
-    def resize(self, request, time):
-        key = self.key(request)
-        bucket = self.fetch(key, time, moves=False)
-        given = {
-            name: request[name] for name in ("capacity", "refill", "period") if name in request
-        }
-        limit = replace(self.limit(key), **given)
-        if not limit.fits:
-            raise Refused("invalid_request")
-        bucket.move_to(limit)
-        bucket.is_resized = True
-        self.buckets[key] = bucket
-        return bucket.meter(time)
-
-    def remove(self, request, _):
-        return {"removed": int(self.buckets.pop(self.key(request), None) is not None)}
-
     def forget(self, is_doomed):
-        doomed = [key for key, bucket in self.buckets.items() if is_doomed(key[0], bucket)]
+        doomed = [key for key, record in self.records.items() if is_doomed(key[0], record)]
         for key in doomed:
-            del self.buckets[key]
+            del self.records[key]
         return {"removed": len(doomed)}
 
-    def reset(self, request, _):
-        return self.forget(lambda space, _: space == request["policy"])
+    def reset(self, request):
+        return self.forget(lambda policy, _: policy == request["policy"])
 
-    def prune(self, request, time):
-        def is_doomed(space, bucket):
-            level = bucket.level - bucket.set_aside + (time - bucket.time) * bucket.limit.rate
-            is_full = time >= bucket.time and level >= bucket.limit.capacity
-            return request.get("policy", space) == space and is_full and not bucket.is_resized
+    def prune(self, request):
+        time = Fraction(request["timestamp"])
+        return self.forget(
+            lambda policy, record: request.get("policy", policy) == policy
+            and record.has_expired_at(time)
+        )
 
-        return self.forget(is_doomed)
+
+class Transaction:
+    """Works on copies, and stores them only if nothing is refused."""
+
+    def __init__(self, model, operation, request):
+        self.model, self.operation, self.request = model, operation, request
+        self.time = Fraction(request["timestamp"])
+        self.records, self.ids, self.untouched = {}, {}, set()
+        items = request.get("all", [request])
+        self.is_all = "all" in request or request.get("policy") in model.groups
+        require(sum(len(model.groups.get(item.get("policy"), [0])) for item in items) <= 16)
+        self.steps = [step for item in items for step in self.steps_of(item)]
+
+    def steps_of(self, item):
+        operation, user = self.operation, item["user"]
+        tokens = item.get("tokens", None if operation == "settle" else 1)
+        terms = {name: item[name] for name in MEMBERS if name in item}
+        if "policy" not in item:
+            return [Step((Limit(**terms), user), Policy(Limit(**terms)), tokens)]
+
+        group = self.model.groups.get(item["policy"])
+        require(not group or (operation != "add" and "max_wait" not in item))
+        steps = []
+        for name, fixed in group or [(item["policy"], None)]:
+            policy = self.model.policies[name]
+            step = Step((name, user), policy, tokens if fixed is None or tokens is None else fixed)
+            if fixed is not None and operation in ("charge", "refund"):
+                step.tokens = 0
+            elif step.is_lease:
+                require(operation not in ("add", "charge", "refund"))
+                require(operation != "check" or "id" in self.request)
+            require("max_wait" not in item or type(policy.limit) in (Limit, WindowLimit))
+            step.plan = item.get("plan") if item.get("plan") in policy.plans else None
+            step.chooses = "plan" in item or (bool(terms) and operation != "resize")
+            limit = replace(policy.limit, **policy.plans.get(step.plan, {}))
+            require(operation == "resize" or takes_members(limit, terms))
+            step.terms = dict(terms)
+            steps.append(step)
+        require("plan" not in item or any(step.plan for step in steps), "unknown_plan")
+        return steps
+
+    def answer(self):
+        if self.operation == "remove":
+            return self.remove()
+        for step in self.steps:
+            self.prepare(step)
+        shares = {step.key: [s for s in self.steps if s.key == step.key] for step in self.steps}
+        for steps in shares.values() if "id" in self.request else []:
+            self.recall(steps)
+
+        summary = getattr(self, self.operation)(shares) or {}
+        is_success = summary.get("allowed", True)
+        for steps in shares.values() if "id" in self.request and is_success else []:
+            self.remember(steps)
+        if self.operation != "peek":
+            self.model.records |= {k: r for k, r in self.records.items() if k not in self.untouched}
+
+        for step in self.steps:
+            is_metered = self.operation in ("add", "peek", "resize", "restore")
+            step.reply |= step.meter() if is_metered else step.state()
+            if step.is_repeated and step.reply.get("allowed", True):
+                step.reply["repeated"] = True
+        if is_success and all(step.is_repeated for step in self.steps):
+            summary["repeated"] = True
+        return self.reply(summary)
+
+    def reply(self, summary):
+        if not self.is_all:
+            return self.steps[0].reply
+        names = [step.key[0] if isinstance(step.key[0], str) else "(own)" for step in self.steps]
+        return summary | {"results": [s.reply | {"policy": n} for s, n in zip(self.steps, names)]}
+
+    def prepare(self, step):
+        if step.key not in self.records:
+            fresh = Record(step.policy.limit.start(self.time))
+            self.records[step.key] = deepcopy(self.model.records.get(step.key, fresh))
+        record = step.record = self.records[step.key]
+        step.lag = max(record.bucket.time - self.time, 0)
+        require(step.lag <= TOLERANCE, "timestamp_out_of_order")
+        record.advance(self.time + step.lag, step.policy, step.key[1])
+
+        if step.chooses or self.operation in ("check", "add"):
+            record.plan, record.terms = step.plan, {} if self.operation == "resize" else step.terms
+        if self.operation == "resize":
+            self.lay_resize(step)
+        if self.operation == "restore":
+            record.resizes, record.block_end = [], min(record.block_end, record.bucket.time)
+        record.move_to(record.limit_under(step.policy, step.key[1], step.chooses))
+        record.bucket.begin()
+
+    def lay_resize(self, step):
+        record, members = step.record, step.terms
+        limit = record.limit_under(step.policy, step.key[1])
+        if type(limit) is not type(record.bucket.limit):
+            record.move_to(limit)
+        require(takes_members(limit, members))
+        end = record.bucket.time + Fraction(self.request["for"]) if "for" in self.request else inf
+        displaced = record.resizes[-1][1] if record.resizes else {}
+        if isinstance(limit, Limit) and (end == inf or len(members | displaced) > 1):
+            members = stated(replace(limit, **members))
+        record.resizes = [resize for resize in record.resizes if resize[0] > end] + [(end, members)]
+        require(len(record.resizes) <= 4)
+
+    # Ids.
+
+    def is_out(self, step, known):
+        return known.moved > 0 and known.era is not None and known.era == step.record.era
+
+    def is_held(self, step, known):
+        return self.is_out(step, known) and known.receipt in step.record.bucket.takes
+
+    def recall(self, steps):
+        step, now = steps[0], steps[0].record.bucket.time
+        known = deepcopy(self.model.ids.get((*step.key, self.request["id"])))
+        if not known or now - known.time >= known.lasts:
+            return
+        known.age += max(now - known.time, 0)
+        self.ids[step.key] = known
+        if self.operation == "settle":
+            is_repeated = known.use in ("settle", "late settle")
+            require(is_repeated or known.use == "check", "id_reused")
+        else:
+            require(known.use == self.operation, "id_reused")
+            require(known.tokens == sum(each.tokens for each in steps), "id_reused")
+            is_repeated = not step.is_lease or known.tokens == 0 or self.is_held(step, known)
+        for each in steps:
+            each.is_repeated = is_repeated
+        if is_repeated:
+            self.untouched.add(step.key)
+
+    def remember(self, steps):
+        step, record = steps[0], steps[0].record
+        known = self.ids.setdefault(step.key, Id(self.operation))
+        if self.operation != "settle" and not step.is_repeated:
+            known.tokens, known.moved = sum(s.tokens for s in steps), sum(s.moved for s in steps)
+        is_renewal = step.is_repeated and step.is_lease and self.operation == "check"
+        if is_renewal and known.moved:
+            record.bucket.release(known.receipt, known.age, known.moved)
+            record.bucket.take(known.moved)
+            self.untouched.discard(step.key)
+        if self.operation == "check" and known.moved and (is_renewal or not step.is_repeated):
+            self.model.eras += 1
+            known.era = record.era = record.era or self.model.eras
+            known.age, known.wait = 0, max(step.reply.get("wait", 0) - step.lag, 0)
+            known.receipt = record.bucket.take(0, known.wait)
+        known.ttl = Fraction(self.request.get("ttl", known.ttl))
+        known.lasts = max(known.ttl, Fraction(step.policy.limit.lease) if step.is_lease else 0)
+        known.time = record.bucket.time
+        self.model.ids[*step.key, self.request["id"]] = known
+
+    # Checks.
+
+    def ask_limit(self, step, tokens):
+        """How long until the check would be allowed, and how long its caller must then sleep."""
+        bucket, max_wait = step.record.bucket, Fraction(self.request.get("max_wait", 0))
+        wait = step.from_now(bucket.wait_for(tokens)) if bucket.limit.capacity else None
+        if wait is None or not max_wait:
+            return wait, 0
+        return longest(wait - max_wait, step.from_now(bucket.wait_for(tokens - MAX_DEBT))), wait
+
+    def retry_across_resizes(self, step, tokens):
+        step, passed = replace(step, record=deepcopy(step.record)), 0
+        record = step.record
+        is_ban = record.bucket.limit.capacity == 0
+        while True:
+            is_over = is_ban and record.bucket.limit.capacity > 0
+            retry = 0 if is_over else self.ask_limit(step, tokens)[0]
+            end = record.resizes[-1][0] if record.resizes else inf
+            left = end - record.bucket.time + step.lag
+            if end == inf or (retry is not None and retry < left):
+                return None if retry is None else passed + retry
+            passed, step.lag = passed + left, 0
+            record.advance(end, step.policy, step.key[1])
+            record.bucket.begin()
+
+    def judge(self, step, tokens):
+        record, known = step.record, self.ids.get(step.key)
+        if step.is_repeated and not step.is_lease:
+            wait = step.from_now(max(known.wait - known.age, 0))
+            return {"allowed": True, "retry_after": 0, "wait": wait} | (
+                {"would_deny": True} if known.moved < known.tokens else {}
+            )
+        is_renewal = step.is_repeated and record.bucket.limit.capacity > 0
+        retry, wait = (0, 0) if is_renewal else self.ask_limit(step, tokens)
+        if retry != 0 and record.resizes:
+            retry = self.retry_across_resizes(step, tokens)
+        if record.is_blocked:
+            retry = longest(retry, record.block_end - self.time)
+        if retry != 0 and step.policy.shadow:
+            return {"allowed": True, "retry_after": 0, "wait": 0, "would_deny": True}
+        return {"allowed": retry == 0, "retry_after": retry, "wait": wait}
+
+    def block(self, step):
+        record, durations = step.record, step.policy.block
+        if not record.is_blocked:
+            duration = durations[min(record.blocks, len(durations) - 1)]
+            record.block_end = record.bucket.time + Fraction(duration)
+            record.blocks += 1
+            self.untouched.discard(step.key)
+        step.reply["retry_after"] = longest(step.reply["retry_after"], record.block_end - self.time)
+
+    def check(self, shares):
+        for steps in shares.values():
+            demand = 0
+            for step in steps:
+                step.reply = self.judge(step, demand + step.tokens)
+                demand += step.tokens * ("would_deny" not in step.reply)
+                if "max_wait" not in self.request or not step.reply["allowed"]:
+                    del step.reply["wait"]
+
+        allowed = all(step.reply["allowed"] for step in self.steps)
+        for step in self.steps:
+            if not step.reply["allowed"] and step.policy.block and step.tokens:
+                self.block(step)
+            if allowed and "would_deny" not in step.reply and not step.is_repeated:
+                step.moved = step.tokens
+                step.record.bucket.take(step.tokens, max(step.reply.get("wait", 0) - step.lag, 0))
+        summary = {"allowed": allowed}
+        summary["retry_after"] = longest(*(step.reply["retry_after"] for step in self.steps))
+        if allowed and any("would_deny" in step.reply for step in self.steps):
+            summary["would_deny"] = True
+        return summary
+
+    # The other operations.
+
+    def add(self, _):
+        (step,) = self.steps
+        added = 0 if step.record.is_blocked else min(step.tokens, step.state()["remaining"])
+        step.record.bucket.take(added)
+        step.reply = {"added": added}
+
+    def peek(self, _):
+        for step in self.steps:
+            bucket = step.record.bucket
+            step.reply = stated(bucket.limit) | {"known": step.key in self.model.records}
+            if isinstance(bucket.limit, QuotaLimit):
+                step.reply["previous"] = bucket.previous
+
+    def refund(self, shares):
+        for step in self.steps:
+            if step.is_repeated:
+                step.moved = self.ids[step.key].moved * (step is shares[step.key][0])
+            else:
+                step.moved = step.record.bucket.refund(step.tokens)
+                if step.moved and isinstance(step.record.bucket, Window):
+                    step.record.era = None
+            step.reply = {"refunded": step.moved}
+
+    def charge(self, _):
+        for step in self.steps:
+            step.moved = 0 if step.is_repeated else step.tokens
+            step.record.bucket.take(step.moved)
+
+    def settle_once(self, steps, known):
+        """Returns whether it was held."""
+        step, bucket = steps[0], steps[0].record.bucket
+        costs = [each.tokens for each in steps]
+        was_checked = known.use == "check"
+        if step.is_lease:
+            is_held = self.is_held(step, known)
+            if is_held:
+                bucket.release(known.receipt, known.age, known.moved)
+            return was_checked and (is_held or known.moved == 0)
+        if None not in costs and known.moved == known.tokens:
+            bucket.take(max(sum(costs) - known.moved, 0))
+            if self.is_out(step, known):
+                bucket.release(known.receipt, known.age, max(known.moved - sum(costs), 0))
+        return was_checked
+
+    def settle(self, shares):
+        for key, steps in shares.items():
+            known = self.ids.setdefault(key, Id("unknown"))
+            if not steps[0].is_repeated:
+                known.use = "settle" if self.settle_once(steps, known) else "late settle"
+            for step in steps:
+                step.reply = {"held": known.use == "settle"}
+        return {"held": all(step.reply["held"] for step in self.steps)}
+
+    def resize(self, _):
+        pass
+
+    def restore(self, _):
+        pass
+
+    def remove(self):
+        for step in self.steps:
+            step.reply = {"removed": int(self.model.records.pop(step.key, None) is not None)}
+        return self.reply({"removed": sum(step.reply["removed"] for step in self.steps)})

@@ -148,6 +148,18 @@ def test_a_flood_under_one_policy_leaves_the_others_working(start):
     assert daemon.allows("new", capacity=5, refill=0)
 
 
+def test_growing_buckets_and_new_ids_take_no_room_from_other_policies(start):
+    config = policies(login=(5, 0)) | {"max_memory_mb": 1}
+    config["policies"]["w"] = {"capacity": 100, "window": "1h"}
+    daemon = start(config=config)
+    assert flood(daemon, 30_000, policy="w")[-1]["error"]["code"] == "table_full"
+    for _ in range(12):
+        assert all(reply.get("allowed") for reply in flood(daemon, 5000, policy="w"))
+    assert daemon.call("check", user=0, policy="w", id="new")["error"]["code"] == "table_full"
+    assert daemon.call("peek", user=0, policy="w")["used"] == 13
+    assert all(reply.get("allowed") for reply in flood(daemon, 1000, policy="login"))
+
+
 def test_a_user_who_has_a_bucket_is_never_refused_for_room(start):
     def config(extra):
         overrides = {f"u{n}": {"capacity": 10 + n + extra, "refill": 0} for n in range(400)}

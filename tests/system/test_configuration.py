@@ -6,6 +6,7 @@ import pytest
 from harness import ROOT, in_background, policies, run, wait_until
 
 LIMIT = {"capacity": 5, "refill": 1}
+QUOTA = {"capacity": 5, "resets": "day"}
 MISTAKES = [
     ('{\n"workers": 2\n"listen": []}', "line 3"),
     ("{ /* none */ }", "a comment"),
@@ -28,6 +29,31 @@ MISTAKES = [
     ({"policies": {"a": LIMIT | {"shadow": "yes"}}}, "shadow must be true or false"),
     ({"policies": {"a": LIMIT | {"overrides": {"u": {}}}}}, 'overrides."u": capacity'),
     ({"policies": {"a": LIMIT | {"period": 60, "overrides": {"u": LIMIT}}}}, "does not inherit"),
+    ({"policies": {"a": QUOTA | {"time_zone": "Mars/Olympus"}}}, "IANA name that tzdata has"),
+    ({"policies": {"a": QUOTA | {"time_zone": "../../etc/passwd"}}}, "IANA name"),
+    ({"policies": {"a": QUOTA | {"time_zone": "Europe"}}}, 'not "Europe"'),
+    ({"policies": {"a": QUOTA | {"time_zone": "+02:00"}}}, "IANA name"),
+    ({"policies": {"a": QUOTA | {"resets": "monthly"}}}, 'week, month or year, not "monthly"'),
+    ({"policies": {"a": QUOTA | {"reset_day": 3}}}, "only for a quota that resets each month"),
+    ({"policies": {"a": QUOTA | {"resets": "month", "reset_day": 32}}}, "from 1 to 31"),
+    ({"policies": {"a": QUOTA | {"refill": 1}}}, "resets is a member of a quota"),
+    ({"policies": {"a": {"capacity": 5, "window": 1, "lease": 1}}}, "this limit is a window"),
+    ({"policies": {"a": {"capacity": 5, "time_zone": "UTC"}}}, "resets is missing"),
+    ({"policies": {"a": QUOTA | {"plans": {"p": {"resets": "week"}}}}}, "plans.p: resets cannot"),
+    ({"policies": {"a": QUOTA | {"plans": {"p": {"refill": 1}}}}}, "this limit is a quota"),
+    ({"policies": {"a": QUOTA | {"overrides": {"u": "pro"}}}}, 'no plan named "pro"'),
+    ({"policies": {"a": LIMIT | {"block": [1] * 9}}}, "up to 8"),
+    ({"policies": {"a": LIMIT | {"block": "long"}}}, "block must be"),
+    ({"policies": {"a": LIMIT, "g": {"all": ["a"]}, "h": {"all": ["g"]}}}, "holds no group"),
+    ({"policies": {"g": {"all": ["a"]}}}, 'policies.g: all[0]: no policy is named "a"'),
+    ({"policies": {"a": LIMIT, "g": {"all": ["a"], "block": 5}}}, "block cannot be used with all"),
+    (
+        {
+            "policies": {"default": {"capacity": 1, "lease": 1}},
+            "gates": {"g": {"limits": [{"key": "global"}]}},
+        },
+        "lease",
+    ),
     ({"gates": {"g": {"limits": [{"policy": "x", "key": "global"}]}}}, "gates.g: limits[0]"),
     ({"gates": {"g": {"limits": [{"key": "ip"}]}}}, 'key must be "address"'),
     ({"trusted_proxies": ["10.0.0.0/33"]}, "trusted_proxies[0]"),

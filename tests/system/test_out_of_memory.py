@@ -13,6 +13,8 @@ LINES = [
     [{"all": [{"user": "a", "policy": "p"}, {"user": "b", "capacity": 1, "refill": 1}]}] * 300,
     {"op": "replay", "policy": "p", "events": [[n % 200, 0, 1] for n in range(2000)]},
     {"op": "resize", "user": "a", "capacity": 3},
+    {"user": "a", "policy": "g", "plan": "pro", "id": "i"},
+    {"op": "settle", "user": "a", "policy": "g", "id": "i", "tokens": 2},
     {"op": "explain", "user": "a"},
     {"op": "reset", "policy": "p"},
 ]
@@ -47,6 +49,11 @@ def answers(daemon):
 def test_no_failed_allocation_is_a_crash(tmp_path, store):
     config = policies(default=(5, 0), p=(5, 0)) | {"listen": "127.0.0.1:0", "workers": 1}
     config |= {"gates": {"g": {"limits": [{"key": "address"}]}}, "max_memory_mb": 16}
+    config["policies"] |= {
+        "q": {"capacity": 5, "resets": "day", "plans": {"pro": {}}, "overrides": {"b": "pro"}},
+        "l": {"capacity": 5, "lease": 5, "block": [1, 2]},
+        "g": {"all": ["q", "l"]},
+    }
     path = tmp_path / "ratelimitd.json"
     write_config(path, config, store or {"state_dir": "state"})
     for number in itertools.count(1):

@@ -43,7 +43,6 @@ BAD = [
     ("check", '{"user":"u","capacity":5,"refill":1,"period":"60"}', 'a unit, as in "60s"'),
     ("check", '{"user":"u","capacity":5,"refill":1,"period":"367d"}', "period must be"),
     ("check", '{"user":"u","capacity":5,"refill":0.000001,"period":"366d"}', "63 bits"),
-    ("check", '{"user":"u","capacity":5,"refill":1,"policy":"default"}', "not both"),
     ("check", '{"all":[]}', "1 to 16"),
     ("check", json.dumps({"all": [{"user": "u"}] * 17}), "1 to 16"),
     ("check", '{"all":[{"user":"u"},{"user":""}]}', "all[1]: user"),

@@ -79,6 +79,15 @@ def test_a_request_without_a_timestamp_is_never_refused_over_time(daemon):
     assert daemon.allows("u")
 
 
+def test_one_bucket_takes_requests_with_and_without_timestamps(start):
+    daemon = start(config=policies(default=(100, 0)))
+    stamps = [{}, {"timestamp": int(time.time())}] * 3
+    requests = [{"user": n} | stamp for stamp in stamps for n in range(300)]
+    with daemon.lines() as lines:
+        remaining = [reply["remaining"] for reply in lines.ask_all(requests)]
+    assert remaining == [99 - n // 300 for n in range(1800)]
+
+
 def test_retry_after_is_neither_early_nor_late(start):
     daemon = start(config=policies(default=(1, 1, 2)))
     assert "Retry-After" not in daemon.post("check", {"user": "u", "timestamp": 0}).headers

@@ -29,7 +29,7 @@ enum amount {
 
 static wide join(const int64_t words[2])
 {
-    return (wide)words[1] * ((wide)1 << 64) + (uint64_t)words[0];
+    return (wide)((unsigned_wide)words[1] << 64 | (uint64_t)words[0]);
 }
 
 static wide get(const struct record *record, enum amount amount)
@@ -177,8 +177,6 @@ struct state bucket_describe(const struct record *record)
         .remaining = remaining,
         .debt = remaining - tokens,
         .reset_after_us = time_to_gain(record->limit, get(record, SPENT)),
-        .grows_after_us =
-            remaining < record->limit->capacity ? bucket_wait_us(record, remaining + 1) : 0,
         .used = NOT_SHOWN,
         .resets_at_s = NOT_SHOWN,
         .previous = NOT_SHOWN,

@@ -106,7 +106,6 @@ static struct state describe(const struct record *record)
     return (struct state){
         .remaining = MAX(record->limit->capacity - used, 0),
         .reset_after_us = time_left_us(record),
-        .grows_after_us = used > 0 ? time_left_us(record) : 0,
         .used = used,
         .resets_at_s = end_s(record),
         .previous = record->state[PREVIOUS],

@@ -211,13 +211,10 @@ static int64_t expires_after_us(const struct record *record)
 
 static struct state describe(const struct record *record)
 {
-    int64_t capacity = record->limit->capacity;
     int64_t used = window_of(record)->used;
-    int64_t remaining = queue_us(record) > 0 ? 0 : MAX(capacity - used, 0);
     return (struct state){
-        .remaining = remaining,
+        .remaining = queue_us(record) > 0 ? 0 : MAX(record->limit->capacity - used, 0),
         .reset_after_us = expires_after_us(record),
-        .grows_after_us = remaining < capacity ? wait_us(record, remaining + 1) : 0,
         .used = used,
         .resets_at_s = NOT_SHOWN,
         .previous = NOT_SHOWN,

@@ -104,6 +104,7 @@ static bool reject(struct session *session, const struct error *error)
 
 static bool read_request(struct session *session)
 {
+    session->batch->detail = DETAIL_GROWTH; /* for the RateLimit header */
     struct channel *channel = session->channel;
     struct http_parser *parser = session->state;
     struct error error;

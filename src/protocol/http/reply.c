@@ -109,7 +109,7 @@ __attribute__((flatten)) static void put_limit_headers(struct buffer *out,
             continue;
         put_item(out, "RateLimit: ", &started, step);
         put_parameters(out, ";r=", outcome->state.remaining,
-                       ";t=", outcome->allowed ? outcome->state.grows_after_us : outcome->wait_us);
+                       ";t=", outcome->allowed ? outcome->grows_after_us : outcome->wait_us);
     }
     end_header(out, &started);
 
