@@ -19,6 +19,12 @@ void clock_init(struct clock *clock)
     atomic_init(&clock->skew_us, 0);
 }
 
+void clock_shift(struct clock *clock, int64_t shift_us)
+{
+    clock->boot_us += shift_us;
+    clock->skew_us -= shift_us;
+}
+
 int64_t clock_now_us(const struct clock *clock)
 {
     /* Unlike CLOCK_MONOTONIC, this counts a suspension, which is time to refill in. */

@@ -10,6 +10,8 @@ struct clock {
 };
 
 void clock_init(struct clock *clock);
+/* Moves it, to go on from another daemon's. No other thread may be reading it. */
+void clock_shift(struct clock *clock, int64_t shift_us);
 int64_t clock_now_us(const struct clock *clock);
 /* How far the wall clock has stepped ahead since start-up. `now_us` must be fresh. */
 int64_t clock_skew_us(struct clock *clock, int64_t now_us);

@@ -184,14 +184,6 @@ bool record_is_valid(const struct record *record)
 
 /* Time. */
 
-void record_shift_clock(struct record *record, int64_t shift_us)
-{
-    if (record->flags & RECORD_ARRIVAL)
-        record->arrived_s = MAX(record->arrived_s + shift_us / RL_SECOND, 0);
-    else if (!record_is_on_wall_clock(record))
-        record->updated_us = MAX(record->updated_us + shift_us, 0);
-}
-
 static int64_t expires_after_us(const struct record *record)
 {
     if (record->flags & RECORD_IS_ID)

@@ -130,9 +130,6 @@ bool record_unpack(struct record *record, const struct limit *limit, unsigned fl
 /* For one that came from outside: whether the rule can work on it. */
 bool record_is_valid(const struct record *record);
 
-/* For a record that was stored under a daemon's clock that was this far behind the present one. */
-void record_shift_clock(struct record *record, int64_t shift_us);
-
 /* How long a full bucket is kept, in case its user's next request is late. */
 struct grace {
     int64_t unstamped_us;

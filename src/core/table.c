@@ -13,12 +13,13 @@
 
 struct locked_shard {
     alignas(CACHE_LINE) pthread_mutex_t mutex;
-    uint64_t changes;
     struct shard shard; /* what a lookup needs of it lies on the mutex's cache line */
 };
 
 struct table {
     struct table_options options;
+    table_observer *observer;
+    void *observer_context;
     alignas(CACHE_LINE) struct shard_common common;
     _Atomic int64_t reclaim_at_us;
     _Atomic size_t next_to_reclaim;
@@ -68,6 +69,12 @@ void table_destroy(struct table *table)
         shard_finish(&table->shards[i].shard);
     ledger_finish(&table->common.ledger);
     free(table);
+}
+
+void table_observe(struct table *table, table_observer *observer, void *context)
+{
+    table->observer = observer;
+    table->observer_context = context;
 }
 
 static struct locked_shard *home_of(struct table *table, uint64_t hash)
@@ -131,6 +138,20 @@ static enum failure prepare_write(const struct transaction *transaction, struct 
     return shard_reserve(&place->home->shard, index + 1, bytes) ? FAILURE_NONE : FAILURE_NO_MEMORY;
 }
 
+static void tell_observer(const struct place *places, size_t count)
+{
+    struct change changes[MAX_KEYS];
+    size_t changed = 0;
+    for (const struct place *place = places; place < places + count; place++) {
+        if (place->record.fate == RECORD_ERASED)
+            changes[changed++] = (struct change){place->key, NULL};
+        else if (place->record.fate == RECORD_WRITTEN && (place->limit || place->entry))
+            changes[changed++] = (struct change){place->key, &place->record};
+    }
+    if (changed > 0)
+        places->table->observer(places->table->observer_context, changes, changed);
+}
+
 __attribute__((noinline, flatten)) static enum failure
 write_all(const struct transaction *transaction, struct place *places, size_t count)
 {
@@ -140,6 +161,8 @@ write_all(const struct transaction *transaction, struct place *places, size_t co
         if (!failure && places[i].record.fate == RECORD_WRITTEN && !overwrites(&places[i]))
             failure = prepare_write(transaction, places, i);
     }
+    if (!failure && places->table->observer)
+        tell_observer(places, count);
 
     for (struct place *place = places; place < places + count; place++) {
         if (failure) {
@@ -156,7 +179,6 @@ write_all(const struct transaction *transaction, struct place *places, size_t co
                         place->limit);
         else if (place->record.fate == RECORD_ERASED)
             shard_erase(&place->home->shard, place->entry);
-        place->home->changes += place->record.fate != RECORD_KEPT_AS_IS;
     }
     return failure;
 }
@@ -193,7 +215,8 @@ __attribute__((flatten)) static enum failure apply_to_one(struct table *table,
     enum failure failure = rule_apply(transaction, &(struct record *){&place.record}, 1);
     if (!failure && place.record.fate == RECORD_WRITTEN && overwrites(&place)) {
         shard_overwrite(place.entry, &place.record);
-        place.home->changes++;
+        if (table->observer)
+            table->observer(table->observer_context, &(struct change){place.key, &place.record}, 1);
     } else if (!failure && place.record.fate != RECORD_KEPT_AS_IS) {
         failure = write_all(transaction, &place, 1);
     }
@@ -341,7 +364,6 @@ bool table_put(struct table *table, const struct key *key, const struct record *
                     (limit = shard_hold_limit(shard, key, record->limit));
     if (has_room)
         shard_write(shard, shard_find(shard, key), key, record, limit);
-    home->changes += has_room;
     unlock(table, home);
     return has_room;
 }
@@ -419,7 +441,6 @@ struct table_usage table_usage(struct table *table)
          home < table->shards + table->options.shard_count; home++) {
         lock(table, home);
         usage.records += home->shard.records;
-        usage.changes += home->changes;
         unlock(table, home);
     }
     return usage;

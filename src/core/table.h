@@ -20,12 +20,22 @@ struct table_usage {
     size_t records;
     size_t ids; /* among those */
     size_t bytes;
-    uint64_t changes; /* grows with every write */
 };
+
+struct change {
+    const struct key *key;
+    const struct record *record; /* NULL where it is erased */
+};
+
+/* Is told of all that one transaction changes, under its locks, and so in each record's order. */
+typedef void table_observer(void *context, const struct change *changes, size_t count);
 
 struct table *table_create(const struct table_options *options);
 /* Accepts NULL. */
 void table_destroy(struct table *table);
+
+/* Before any transaction runs. */
+void table_observe(struct table *table, table_observer *observer, void *context);
 
 /* Locks the steps' records, applies the rule and writes, all or nothing. */
 enum failure table_apply(struct table *table, struct transaction *transaction);

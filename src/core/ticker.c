@@ -12,8 +12,9 @@
 struct ticker {
     pthread_t thread;
     pthread_mutex_t mutex;
-    pthread_cond_t stopped;
+    pthread_cond_t woken;
     bool stopping;
+    bool is_hurried;
     int64_t interval_us;
     void (*tick)(void *);
     void *context;
@@ -30,9 +31,10 @@ static bool sleep_an_interval(struct ticker *ticker)
 
     pthread_mutex_lock(&ticker->mutex);
     int outcome = 0;
-    while (!ticker->stopping && outcome != ETIMEDOUT)
-        outcome = pthread_cond_clockwait(&ticker->stopped, &ticker->mutex, CLOCK_MONOTONIC, &until);
+    while (!ticker->stopping && !ticker->is_hurried && outcome != ETIMEDOUT)
+        outcome = pthread_cond_clockwait(&ticker->woken, &ticker->mutex, CLOCK_MONOTONIC, &until);
     bool stopping = ticker->stopping;
+    ticker->is_hurried = false;
     pthread_mutex_unlock(&ticker->mutex);
     return !stopping;
 }
@@ -52,16 +54,17 @@ struct ticker *ticker_create(int64_t interval_us, void (*tick)(void *), void *co
         return NULL;
     *ticker = (struct ticker){
         .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .stopped = PTHREAD_COND_INITIALIZER,
+        .woken = PTHREAD_COND_INITIALIZER,
         .interval_us = interval_us,
         .tick = tick,
         .context = context,
     };
 
-    /* A library's thread must not receive the program's signals. */
+    /* A library's thread must not receive the program's signals, but its own faults. */
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int failure = pthread_create(&ticker->thread, NULL, run, ticker);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -72,13 +75,21 @@ struct ticker *ticker_create(int64_t interval_us, void (*tick)(void *), void *co
     return ticker;
 }
 
+void ticker_hurry(struct ticker *ticker)
+{
+    pthread_mutex_lock(&ticker->mutex);
+    ticker->is_hurried = true;
+    pthread_mutex_unlock(&ticker->mutex);
+    pthread_cond_signal(&ticker->woken);
+}
+
 void ticker_destroy(struct ticker *ticker)
 {
     if (!ticker)
         return;
     pthread_mutex_lock(&ticker->mutex);
     ticker->stopping = true;
-    pthread_cond_signal(&ticker->stopped);
+    pthread_cond_signal(&ticker->woken);
     pthread_mutex_unlock(&ticker->mutex);
     pthread_join(ticker->thread, NULL);
     free(ticker);

@@ -54,8 +54,13 @@ static bool submit(struct store *store, struct store_submission *submission)
 static bool visit_in_account(void *context, const struct key *key, const struct record *record)
 {
     const struct store_scan *scan = context;
-    return (!scan->account || strcmp(scan->account, policy_name_account(key->policy)) == 0) &&
-           scan->visitor(scan->context, key, record);
+    struct saver *saver = memory_of(scan->job.store)->saver;
+    if ((scan->account && strcmp(scan->account, policy_name_account(key->policy)) != 0) ||
+        !scan->visitor(scan->context, key, record))
+        return false;
+    if (saver)
+        saver_forget(saver, key);
+    return true;
 }
 
 static void run_scan(struct task *task)
@@ -114,14 +119,14 @@ static bool destroy(struct store *store)
 static bool start(struct memory_store *memory, struct error *error)
 {
     const struct store_options *options = &memory->options;
-    if (!swept_table_init(&memory->swept, options))
+    if (!swept_table_create(&memory->swept, options))
         return FAIL_NO_MEMORY(error);
     memory->store.table = memory->swept.table;
     if (options->state_dir && !(memory->saver = saver_create(memory->swept.table, options, error)))
         return false;
     memory->scanner = pool_create(
         &(struct pool_options){"scanner", .threads = 1, .max_waiting = MAX_WAITING_SCANS});
-    return memory->scanner || FAIL_NO_MEMORY(error);
+    return (memory->scanner && swept_table_start_sweeping(&memory->swept)) || FAIL_NO_MEMORY(error);
 }
 
 struct store *memory_store_create(const struct store_options *options, struct error *error)

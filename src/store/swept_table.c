@@ -16,7 +16,7 @@ static void sweep_a_slice(void *context)
                    table_visit_shard(swept->table, i, visit_to_sweep, &sweep));
 }
 
-bool swept_table_init(struct swept_table *swept, const struct store_options *options)
+bool swept_table_create(struct swept_table *swept, const struct store_options *options)
 {
     *swept = (struct swept_table){.options = options};
     /* A shard of up to a megabyte is copied, swept or saved within a millisecond. */
@@ -25,9 +25,18 @@ bool swept_table_init(struct swept_table *swept, const struct store_options *opt
         .shard_count = MIN(MAX(options->max_megabytes, MIN_SHARDS), MAX_SHARDS),
         .max_bytes = options->max_megabytes << 20,
     });
-    if (swept->table)
-        swept->sweeper = ticker_create(RL_SECOND, sweep_a_slice, swept);
+    return swept->table != NULL;
+}
+
+bool swept_table_start_sweeping(struct swept_table *swept)
+{
+    swept->sweeper = ticker_create(RL_SECOND, sweep_a_slice, swept);
     return swept->sweeper != NULL;
+}
+
+bool swept_table_init(struct swept_table *swept, const struct store_options *options)
+{
+    return swept_table_create(swept, options) && swept_table_start_sweeping(swept);
 }
 
 void swept_table_finish(struct swept_table *swept)

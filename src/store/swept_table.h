@@ -11,6 +11,8 @@ struct swept_table {
     size_t next_slice;
 };
 
-/* Borrows the options. Finish it even on failure. */
+/* Borrows the options. Finish it even on failure. It is the other two, one after the other. */
 bool swept_table_init(struct swept_table *swept, const struct store_options *options);
+bool swept_table_create(struct swept_table *swept, const struct store_options *options);
+bool swept_table_start_sweeping(struct swept_table *swept);
 void swept_table_finish(struct swept_table *swept);

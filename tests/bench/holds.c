@@ -1,7 +1,7 @@
 /* Prints the longest CPU time, in microseconds, that each kind of work holds a shard's lock. */
-#include "base/buffer.h"
 #include "core/kinds/bucket.h"
-#include "store/disk/snapshot.h"
+#include "core/table.h"
+#include "store/disk/frame.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,23 +60,21 @@ static void time_pass(const char *name, struct table *table, record_visitor *vis
 
 static bool put_and_discard(void *context, const struct key *key, const struct record *record)
 {
-    struct buffer *out = context;
-    out->length %= 1 << 18;
-    return snapshot_put_record(out, key, record);
+    entry_write(context, key, record);
+    return false;
 }
 
 int main(int argc, char **argv)
 {
     struct table_options options = {.shard_count = SHARDS};
     struct table *table = table_create(&options);
-    struct buffer out = {0};
+    static char entry[MAX_ENTRY_BYTES];
     if (argc != 2 || !table)
         return EXIT_FAILURE;
     time_growth(table, &options.seed, strtol(argv[1], NULL, 10));
     time_pass("a sweep or `prune`", table, visit_to_sweep, &(struct sweep){0, NO_GRACE});
-    time_pass("a save", table, put_and_discard, &out);
+    time_pass("a checkpoint", table, put_and_discard, entry);
     time_pass("`reset`", table, visit_to_forget, NULL);
-    buffer_finish(&out);
     table_destroy(table);
     return EXIT_SUCCESS;
 }

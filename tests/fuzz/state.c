@@ -1,12 +1,15 @@
-/* A state file, given a right checksum. Every bucket that it yields must be fit for the rule. */
+/* A state file and a journal, also with right checksums. Every bucket that it yields must be fit
+ * for the rule. */
 #include "base/buffer.h"
 #include "core/kinds/bucket.h"
-#include "store/disk/snapshot.h"
+#include "store/disk/journal_file.h"
+#include "store/disk/recovery.h"
+#include "store/disk/state_file.h"
 
 #include <sodium.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
-#define CHECKSUM_BYTES 32
 #define NOW_US (1800000000 * RL_SECOND)
 
 static bool use_bucket(void *unused, const struct key *key, const struct record *record)
@@ -40,20 +43,35 @@ static bool use_bucket(void *unused, const struct key *key, const struct record 
     return record_expiry_us(record, FULL_GRACE, 0) < NOW_US;
 }
 
+static void recover(void (*read)(struct recovery *, struct text), struct buffer *file)
+{
+    struct recovery recovery = {table_create(&(struct table_options){.shard_count = 1})};
+    read(&recovery, buffer_text(file));
+    table_visit(recovery.table, use_bucket, NULL);
+    table_destroy(recovery.table);
+    if (recovery_now_us(&recovery, NOW_US) < 0)
+        abort();
+    buffer_finish(file);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    size_t length = size > CHECKSUM_BYTES ? size - CHECKSUM_BYTES : 0;
-    unsigned char checksum[CHECKSUM_BYTES];
+    size_t length = size - MIN(size, STATE_DIGEST_BYTES);
+    unsigned char digest[STATE_DIGEST_BYTES];
     struct buffer file = {0};
-    crypto_generichash(checksum, sizeof(checksum), data, length, NULL, 0);
+    crypto_generichash(digest, sizeof(digest), data, length, NULL, 0);
     buffer_append(&file, data, length);
-    buffer_append(&file, checksum, sizeof(checksum));
+    buffer_append(&file, digest, sizeof(digest));
+    recover(recover_state_file, &file);
 
-    struct table_options options = {.shard_count = 1};
-    struct table *table = table_create(&options);
-    snapshot_read(buffer_text(&file), table, &options.seed, (struct snapshot_time){NOW_US, 0});
-    table_visit(table, use_bucket, NULL);
-    table_destroy(table);
-    buffer_finish(&file);
+    /* A frame around all that follows the second one's length, which in a sample is its records. */
+    const char *mark = memrchr(data, '\xF5', MIN(size, 64));
+    struct text content = {(const char *)data, size};
+    content = text_after(content, mark ? MIN((size_t)(mark - content.bytes) + 3, size) : 0);
+    file = (struct buffer){0};
+    buffer_put(&file, JOURNAL_MAGIC);
+    char *to = buffer_begin(&file, content.length + FRAME_OVERHEAD_BYTES);
+    buffer_end(&file, frame_write(to, file.length, content));
+    recover(recover_journal, &file);
     return 0;
 }

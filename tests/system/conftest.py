@@ -42,7 +42,7 @@ def store(request):
 
 @pytest.fixture
 def start(tmp_path, store):
-    """start(*flags, config=None, **popen_options) gives a ready daemon on a port of its own.
+    """start(*flags, config=None, wrapper=(), **popen_options) gives a ready daemon on its own port.
 
     A daemon that the test has not stopped must stop cleanly afterwards, which is also when a
     sanitizer reports leaks.
@@ -50,8 +50,8 @@ def start(tmp_path, store):
     daemons = []
     numbers = itertools.count()
 
-    def start_daemon(*flags, config=None, **options):
-        command = [BINARY, *map(str, flags)]
+    def start_daemon(*flags, config=None, wrapper=(), **options):
+        command = [*wrapper, BINARY, *map(str, flags)]
         if "--listen" not in flags and not (isinstance(config, dict) and "listen" in config):
             command += ["--listen", "127.0.0.1:0"]
         path = None

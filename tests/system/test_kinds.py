@@ -232,7 +232,11 @@ def test_a_gate_takes_a_group_of_kinds(start):
     limits = {"q": {"capacity": 9, "resets": "year"}, "w": {"capacity": 2, "window": "1h"}}
     gates = {"site": {"limits": [{"key": "global"}]}}
     daemon = start(config={"policies": limits | {"default": {"all": list(limits)}}, "gates": gates})
-    assert [daemon.get("/v1/gate/site", {"X-Forwarded-For": "::1"}).status for _ in range(3)] == [200, 200, 429]
+    assert [daemon.get("/v1/gate/site", {"X-Forwarded-For": "::1"}).status for _ in range(3)] == [
+        200,
+        200,
+        429,
+    ]
 
 
 @any_store

@@ -10,6 +10,8 @@ executable(
   build_by_default: false,
 )
 
+shared_module('stalling-disk', 'stalling_disk.c', build_by_default: false)
+
 if not cmocka.found()
   subdir_done()
 endif

@@ -1,9 +1,11 @@
 /* The table, the state file and the passing of time, on clocks that the tests set. */
-#include "store/disk/snapshot.h"
+#include "store/disk/recovery.h"
 #include "unit.h"
 
 #include "base/buffer.h"
 #include "core/kinds/bucket.h"
+#include "store/disk/journal_file.h"
+#include "store/disk/state_file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,11 +94,11 @@ TEST(a_step_of_the_wall_clock_gives_and_takes_no_tokens)
 }
 
 /* Takes the table. */
-static struct buffer save(struct table *table, struct snapshot_time time)
+static struct buffer save(struct table *table, struct note time)
 {
     struct buffer file = {0};
     int descriptor = memfd_create("state", 0);
-    assert_true(snapshot_write(descriptor, table, time));
+    assert_true(state_file_write(descriptor, table, time));
     lseek(descriptor, 0, SEEK_SET);
     assert_true(buffer_read_descriptor(&file, descriptor, SIZE_MAX));
     close(descriptor);
@@ -104,22 +106,22 @@ static struct buffer save(struct table *table, struct snapshot_time time)
     return file;
 }
 
-static struct buffer save_an_empty_bucket(struct snapshot_time time)
+static struct buffer save_an_empty_bucket(struct note time)
 {
     struct table *table = create_table(0);
-    take(table, "u", 100, at(time.now_us, time.skew_us, UNSTAMPED));
+    take(table, "u", 100, at(time.now_us, time.wall_us - time.now_us, UNSTAMPED));
     return save(table, time);
 }
 
 /* Takes the table, and returns the one that a daemon would load from it. */
 static struct table *restart(struct table *table, int64_t now_us)
 {
-    struct snapshot_time time = {now_us, 0};
-    struct buffer file = save(table, time);
-    table = create_table(0);
-    assert_int_equal(snapshot_read(buffer_text(&file), table, &seed, time), SNAPSHOT_READ);
+    struct buffer file = save(table, (struct note){now_us, now_us});
+    struct recovery recovery = {create_table(0), seed};
+    recover_state_file(&recovery, buffer_text(&file));
+    assert_false(recovery.is_damaged);
     buffer_finish(&file);
-    return table;
+    return recovery.table;
 }
 
 /* Checks every span between two grants, and not only the whole run. */
@@ -177,15 +179,14 @@ TEST(a_bucket_is_kept_until_what_was_set_aside_is_paid_off)
     table_destroy(table);
 }
 
-static int64_t tokens_after_restart(struct snapshot_time saved, int64_t restart_us)
+static int64_t tokens_after_restart(struct note saved, int64_t wall_us)
 {
     struct buffer file = save_an_empty_bucket(saved);
-    struct table *table = create_table(0);
-    assert_int_equal(
-        snapshot_read(buffer_text(&file), table, &seed, (struct snapshot_time){restart_us, 0}),
-        SNAPSHOT_READ);
-    int64_t tokens = take(table, "u", 0, at(restart_us + RL_SECOND, 0, UNSTAMPED));
-    table_destroy(table);
+    struct recovery recovery = {create_table(0), seed};
+    recover_state_file(&recovery, buffer_text(&file));
+    int64_t now_us = recovery_now_us(&recovery, wall_us);
+    int64_t tokens = take(recovery.table, "u", 0, at(now_us + RL_SECOND, 0, UNSTAMPED));
+    table_destroy(recovery.table);
     buffer_finish(&file);
     return tokens;
 }
@@ -193,26 +194,92 @@ static int64_t tokens_after_restart(struct snapshot_time saved, int64_t restart_
 TEST(only_time_spent_down_refills_over_a_restart)
 {
     int64_t down_us = 7 * RL_SECOND;
-    assert_int_equal(tokens_after_restart((struct snapshot_time){START, 0}, START + down_us), 8);
+    assert_int_equal(tokens_after_restart((struct note){START, START}, START + down_us), 8);
     assert_int_equal(
-        tokens_after_restart((struct snapshot_time){START, HOUR}, START + HOUR + down_us), 8);
-    assert_int_equal(tokens_after_restart((struct snapshot_time){START, 0}, START - HOUR), 1);
+        tokens_after_restart((struct note){START, START + HOUR}, START + HOUR + down_us), 8);
+    assert_int_equal(tokens_after_restart((struct note){START, START}, START - HOUR), 1);
 }
 
-TEST(no_changed_or_missing_byte_of_a_state_file_goes_unnoticed)
+/* Returns how many records it yields. */
+static size_t recover(void (*read)(struct recovery *, struct text), struct text file,
+                      bool *is_damaged)
 {
-    struct snapshot_time time = {START, 0};
-    struct buffer file = save_an_empty_bucket(time);
+    struct recovery recovery = {create_table(0), seed};
+    read(&recovery, file);
+    *is_damaged = recovery.is_damaged;
+    size_t records = table_usage(recovery.table).records;
+    table_destroy(recovery.table);
+    return records;
+}
+
+TEST(damage_to_a_state_file_is_noticed_and_costs_one_frame)
+{
+    enum {
+        USERS = 500,
+        MOST_IN_A_FRAME = 170
+    };
     struct table *table = create_table(0);
-    for (size_t i = 0; i < file.length; i++) {
-        assert_int_equal(snapshot_read((struct text){file.bytes, i}, table, &seed, time),
-                         SNAPSHOT_DAMAGED);
+    for (int user = 0; user < USERS; user++) {
+        char name[16];
+        snprintf(name, sizeof(name), "user %d", user);
+        take(table, name, 100, at(START, 0, UNSTAMPED));
+    }
+    struct buffer file = save(table, (struct note){START, START});
+    bool is_damaged;
+    for (size_t i = 0; i < file.length; i += i < 64 || i + 80 > file.length ? 1 : 13) {
+        size_t records = recover(recover_state_file, (struct text){file.bytes, i}, &is_damaged);
+        assert_true(is_damaged && records + MOST_IN_A_FRAME >= USERS * i / file.length);
         file.bytes[i] ^= 2;
-        assert_int_equal(snapshot_read(buffer_text(&file), table, &seed, time), SNAPSHOT_DAMAGED);
+        records = recover(recover_state_file, buffer_text(&file), &is_damaged);
+        assert_true(is_damaged && records + MOST_IN_A_FRAME >= USERS);
         file.bytes[i] ^= 2;
     }
-    table_destroy(table);
     buffer_finish(&file);
+}
+
+/* Adds a transaction that makes two records, and returns where its frame starts. */
+static size_t put_pair(struct buffer *file, int number)
+{
+    struct limit limit = limit_of(1, 1);
+    struct record record = {0};
+    record_start(&record, &limit, 0, START);
+    char content[2 * MAX_ENTRY_BYTES];
+    char *end = content;
+    for (int half = 0; half < 2; half++) {
+        const char name[] = {(char)('a' + number), (char)('a' + half), '\0'};
+        struct key key = key_of(name);
+        end = entry_write(end, &key, &record);
+    }
+    size_t start = file->length;
+    buffer_end(file, frame_write(file->bytes + start, start, text_between(content, end)));
+    return start;
+}
+
+TEST(a_journal_yields_whole_transactions_however_it_is_cut_or_damaged)
+{
+    char bytes[1024] = {0};
+    struct buffer file = BUFFER_OVER(bytes);
+    buffer_put(&file, JOURNAL_MAGIC);
+    size_t last = 0;
+    for (int number = 0; number < 5; number++)
+        last = put_pair(&file, number);
+    size_t first = strlen(JOURNAL_MAGIC);
+    size_t frame_bytes = file.length - last;
+
+    bool is_damaged;
+    for (size_t i = first; i < file.length; i++) {
+        assert_int_equal(recover(recover_journal, (struct text){bytes, i}, &is_damaged),
+                         (i - first) / frame_bytes * 2);
+        assert_int_equal(is_damaged, (i - first) % frame_bytes != 0);
+        bytes[i] ^= 2;
+        assert_int_equal(recover(recover_journal, (struct text){bytes, sizeof(bytes)}, &is_damaged),
+                         8);
+        assert_true(is_damaged);
+        bytes[i] ^= 2;
+    }
+    bytes[last] = 0; /* as a kill in the middle of writing it leaves it */
+    assert_int_equal(recover(recover_journal, (struct text){bytes, sizeof(bytes)}, &is_damaged), 8);
+    assert_false(is_damaged);
 }
 
 TEST(the_table_keeps_each_key_through_growth_removal_and_compaction)
@@ -274,7 +341,8 @@ int run_storage_tests(void)
         cmocka_unit_test(a_bucket_is_swept_a_minute_after_it_is_full_or_an_hour_more_if_stamped),
         cmocka_unit_test(a_step_of_the_wall_clock_gives_and_takes_no_tokens),
         cmocka_unit_test(only_time_spent_down_refills_over_a_restart),
-        cmocka_unit_test(no_changed_or_missing_byte_of_a_state_file_goes_unnoticed),
+        cmocka_unit_test(damage_to_a_state_file_is_noticed_and_costs_one_frame),
+        cmocka_unit_test(a_journal_yields_whole_transactions_however_it_is_cut_or_damaged),
         cmocka_unit_test(the_table_keeps_each_key_through_growth_removal_and_compaction),
         cmocka_unit_test(no_series_of_limits_sweeps_and_restarts_makes_tokens),
         cmocka_unit_test(a_bucket_is_kept_until_what_was_set_aside_is_paid_off),

@@ -76,9 +76,10 @@ static void put_store(struct buffer *out, struct store *store, int64_t now_us)
     put_gauge(out, "memory_limit_bytes", "The bound on that memory.", (double)report.max_bytes);
     if (report.saved_at_us == 0)
         return;
-    put_gauge(out, "snapshot_age_seconds", "Time since the state file was saved or loaded.",
+    put_gauge(out, "snapshot_age_seconds", "Time since all changes were last on disk.",
               now_us > report.saved_at_us ? (double)(now_us - report.saved_at_us) / 1e6 : 0);
-    put_gauge(out, "snapshot_failing", "Whether the last save failed.", report.save_failing);
+    put_gauge(out, "snapshot_failing", "Whether changes fail to reach the disk in time.",
+              report.save_failing);
 }
 
 void metrics_encode(struct batch *batch, const struct call *call, struct buffer *out)
