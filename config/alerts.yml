@@ -37,13 +37,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} uses over 80% of max_memory_mb."
 
-      # Not the snapshot's age, which also grows while the daemon is idle.
       - alert: RatelimitdCannotSave
         expr: ratelimitd_snapshot_failing == 1
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot save; a restart would forget recent spending."
+          summary: "{{ $labels.instance }} cannot save; a crash would forget recent spending."
 
       # The count is made before the first scrape, so increase() would never see it.
       - alert: RatelimitdStateWasDamaged
@@ -52,7 +51,7 @@ groups:
           and time() - ratelimitd_start_time_seconds < 3600
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} set its state file aside and started with full buckets."
+          summary: "{{ $labels.instance }} found damage in its state directory, and lost some buckets."
 
       - alert: RatelimitdReloadFailed
         expr: increase(ratelimitd_reload_failures_total[15m]) > 0

@@ -25,7 +25,7 @@ SECTIONS: dict[str, Sequence[Callable[[Lab], Table]]] = {
     "memory": [state.measure_memory],
     "kinds": [kinds.SPEED, kinds.measure_memory],
     "operations": [*scenarios.OPERATIONS, state.measure_overrides],
-    "production": [scenarios.PRODUCTION, state.measure_restart],
+    "production": [scenarios.PRODUCTION, state.measure_restart, state.measure_writes],
     "store": [scenarios.STORE],
     "inputs": scenarios.INPUTS,
     "latency": [latency.measure_in_memory, latency.measure_saving, library.measure_holds],

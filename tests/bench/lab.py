@@ -35,6 +35,10 @@ class Process:
         rollup = Path(f"/proc/{self.child.pid}/smaps_rollup").read_text()
         return int(rollup.partition("Rss:")[2].split()[0]) * 1024
 
+    def written_bytes(self) -> int:
+        io = Path(f"/proc/{self.child.pid}/io").read_text()
+        return int(io.partition("\nwrite_bytes:")[2].split()[0])
+
     def wait_until(self, ready: Callable[[], object]) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
         while self.child.poll() is None and time.monotonic() < deadline:

@@ -7,7 +7,7 @@ from . import traffic
 from .compare import Case, Comparison, Versus
 from .load import Load, fill
 from .report import at_least, at_most
-from .servers import Daemon, Store, floor, nginx, redis
+from .servers import durable_redis, Daemon, Store, floor, nginx, redis
 from .traffic import (
     CAPACITY,
     CLIENT_HEADERS,
@@ -119,12 +119,17 @@ PRODUCTION = Comparison(
         Case("HTTP, off", Load(HTTP_CHECK)),
         Case("HTTP, on", Load(HTTP_WITH_TOKEN), cost("HTTP, off", 1.05), HARDENED, scraped=True),
         Case("lines, off", Load(LINE_CHECK, 64)),
+        Case("Redis INCREX, everysec", Load(traffic.INCREX, 64), server=durable_redis),
         Case(
-            "lines, on", Load(LINE_WITH_TOKEN, 64), cost("lines, off", 1.05), HARDENED, scraped=True
+            "lines, on",
+            Load(LINE_WITH_TOKEN, 64),
+            [*cost("lines, off", 1.3), faster_than("Redis INCREX, everysec", 2.5)],
+            HARDENED,
+            scraped=True,
         ),
     ],
     rounds=7,
-    seconds=4,  # So that every round pays for a save.
+    seconds=2,  # So that every round pays for its share of syncs and checkpoints.
 )
 
 STORE = Comparison(

@@ -153,6 +153,10 @@ def redis(lab: Lab, *options: object) -> Service:
     return service
 
 
+def durable_redis(lab: Lab) -> Service:
+    return redis(lab, "--dir", lab.directory(), "--appendonly", "yes", "--appendfsync", "everysec")
+
+
 def redis_cluster(lab: Lab, size: int) -> list[Service]:
     buses = [lab.free_port() for _ in range(size)]
     nodes = [redis(lab, "--cluster-enabled", "yes", "--cluster-port", bus) for bus in buses]

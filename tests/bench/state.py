@@ -2,15 +2,19 @@
 
 import json
 import statistics
+import time
+from contextlib import suppress
+from pathlib import Path
 
 from .lab import BenchError, Lab, elapsed_ms
-from .load import fill
+from .load import Load, fill
 from .report import VERDICT_COLUMNS, Table, at_most, verdict
-from .servers import Daemon, Server, redis, redis_8_8
+from .servers import Daemon, Server, Service, redis, redis_8_8
 from .traffic import INCREX, LINE_CHECK, LUA_CHECK, Request
 
 USERS = 1_000_000
 ONE_SECOND = at_most(1000)
+DURABLE = Daemon(state=True)
 
 
 def bytes_per_user(lab: Lab, server: Server, request: Request) -> float:
@@ -45,28 +49,79 @@ def measure_overrides(lab: Lab) -> Table:
     return table
 
 
-def time_restart(lab: Lab) -> tuple[float, float]:
-    daemon = Daemon(state=True)
-    config = daemon.write_config(lab)
-    first = daemon.start(lab, config)
-    fill(LINE_CHECK, USERS).run(lab, first)
-    child = first.processes[0].child
-    child.terminate()
-    save_ms = elapsed_ms(child.wait)
-
-    restarted = []
-    load_ms = elapsed_ms(lambda: restarted.append(daemon.start(lab, config)))
-    buckets = json.loads(restarted[0].call("/v1/policies"))["policies"]["default"]["buckets"]
-    restarted[0].processes[0].child.kill()
+def time_start(lab: Lab, config: Path) -> tuple[float, Service]:
+    started = []
+    load_ms = elapsed_ms(lambda: started.append(DURABLE.start(lab, config)))
+    buckets = json.loads(started[0].call("/v1/policies"))["policies"]["default"]["buckets"]
     if buckets != lab.scaled(USERS):
         raise BenchError(f"{buckets:,} of {lab.scaled(USERS):,} buckets survived a restart")
-    return save_ms, load_ms
+    return load_ms, started[0]
+
+
+def time_restarts(lab: Lab) -> tuple[float, float, float, float]:
+    config = DURABLE.write_config(lab)
+    first = DURABLE.start(lab, config)
+    for _ in range(2):
+        fill(LINE_CHECK, USERS).run(lab, first)
+    first.processes[0].child.kill()
+    first.processes[0].child.wait()
+
+    recover_ms, second = time_start(lab, config)
+    second.processes[0].child.terminate()
+    stop_ms = elapsed_ms(second.processes[0].child.wait)
+    load_ms, third = time_start(lab, config)
+    resize_ms = elapsed_ms(lambda: third.call("/v1/resize", b'{"user":"u","capacity":1}'))
+    third.processes[0].child.kill()
+    return recover_ms, stop_ms, load_ms, resize_ms
 
 
 def measure_restart(lab: Lab) -> Table:
-    (samples,) = lab.rounds([lambda: time_restart(lab)], 3)
-    table = Table("A restart with a million buckets.", ["step", "ms", *VERDICT_COLUMNS])
-    for step, times in zip(("SIGTERM to exit", "start to ready"), zip(*samples)):
+    (samples,) = lab.rounds([lambda: time_restarts(lab)], 3)
+    table = Table("A state directory with a million buckets.", ["step", "ms", *VERDICT_COLUMNS])
+    steps = ("start after kill -9", "SIGTERM to exit", "start after that", "a resize")
+    for step, times in zip(steps, zip(*samples)):
         milliseconds = statistics.median(times)
         table.add(step, milliseconds, *verdict(milliseconds, ONE_SECOND))
+    return table
+
+
+def disk_bytes(directory: Path) -> int:
+    total = 0
+    for path in directory.iterdir():
+        with suppress(FileNotFoundError):
+            total += path.stat().st_blocks * 512
+    return total
+
+
+def measure_writes(lab: Lab) -> Table:
+    config = DURABLE.write_config(lab)
+    directory = Path(json.loads(config.read_text())["state_dir"])
+    service = DURABLE.start(lab, config)
+    (process,) = service.processes
+    fill(LINE_CHECK, USERS).run(lab, service)
+    sizes = []
+
+    def watch() -> None:
+        for _ in range(10 if lab.quick else 500):
+            sizes.append(disk_bytes(directory))
+            time.sleep(0.01)
+
+    before = process.written_bytes()
+    changes = Load(LINE_CHECK, 64, USERS).run(lab, service, during=watch).decisions
+    time.sleep(0.1 if lab.quick else 2)
+    busy = process.written_bytes()
+    time.sleep(0.1 if lab.quick else 2)
+    idle = process.written_bytes() - busy
+    process.child.terminate()
+    process.child.wait()
+
+    table = Table("Writes to disk, with a million buckets.", ["case", "figure", *VERDICT_COLUMNS])
+    each = (busy - before) / changes
+    table.add("bytes for each change", each, *verdict(each, at_most(100)))
+    table.add("bytes in 2 idle seconds", idle, *verdict(idle, at_most(0)))
+    live_mib, most_mib = disk_bytes(directory) / 2**20, max(sizes) / 2**20
+    table.add("MiB of live data", live_mib)
+    table.add(
+        "most MiB in the directory", most_mib, *verdict(most_mib, at_most(3 * live_mib + 100))
+    )
     return table

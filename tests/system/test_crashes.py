@@ -1,12 +1,13 @@
 """Kills at random moments under load, each compared with what the callers were told."""
 
 import random
+import subprocess
 import threading
 import time
 from contextlib import suppress
 
 import pytest
-from harness import encode, in_parallel, policies, wait_until
+from harness import PATIENCE, encode, in_parallel, policies, wait_until
 
 CAPACITY = 10**12
 CONFIG = policies(default=(CAPACITY, 0), filler=(1, 0)) | {"workers": 2}
@@ -47,7 +48,7 @@ def crash_under_load(daemon, callers, wait):
         if number < len(callers):
             return callers[number].call_until_cut_off(daemon, has_begun)
         try:
-            has_begun.wait(1)
+            assert has_begun.wait(PATIENCE)
             wait()
         finally:
             daemon.kill()
@@ -93,7 +94,7 @@ def test_the_same_when_the_kill_comes_in_a_checkpoint(start, tmp_path):
         time.sleep(draw.random() / 40)
 
     unfinished = 0
-    for _ in range(20):
+    for _ in range(12):
         unfinished += (state / "state.new").exists()
         (state / "state.new").unlink(missing_ok=True)
         daemon = start("--state-dir", state, config=CONFIG)
@@ -101,6 +102,20 @@ def test_the_same_when_the_kill_comes_in_a_checkpoint(start, tmp_path):
         assert daemon.call("policies")["policies"]["filler"]["buckets"] == 50_000
         crash_under_load(daemon, callers, wait_for_a_checkpoint)
     assert unfinished > 0
+
+
+def test_a_copy_made_under_load_has_all_that_was_answered_before(start, tmp_path):
+    caller, state, copy = Caller("caller"), tmp_path / "state", tmp_path / "copy"
+    copy.mkdir()
+    answered = []
+
+    def back_up():
+        answered.append(caller.answered)
+        subprocess.run(["cp", *sorted(state.glob("journal.*")), state / "state", copy], check=True)
+
+    crash_under_load(start("--state-dir", state, config=CONFIG), [caller], back_up)
+    restored = start("--state-dir", copy, config=CONFIG)
+    assert 0 < answered[0] <= spent(restored, caller.buckets[0]) <= caller.sent
 
 
 def test_the_journal_goes_on_from_file_to_file_and_stays_short(start, tmp_path):

@@ -230,7 +230,10 @@ static void notice_removals(struct saver *saver)
 {
     if (!state_dir_is_at_its_path(&saver->directory))
         journal_stop(saver->journal, ENOENT);
-    saver->directory.is_untidy |= !state_dir_has_state_file(&saver->directory);
+    if (!state_dir_has_state_file(&saver->directory)) {
+        saver->directory.is_untidy = true;
+        journal_sync(saver->journal); /* which finds out whether its file has gone too */
+    }
 }
 
 static void run_checkpoint(void *context)
