@@ -91,7 +91,7 @@ static bool add_member(struct asking *asking, const struct request_item *item,
         return false;
 
     const struct limit_patch *terms = takes_terms ? item->terms : NULL;
-    if (action == ACTION_RESIZE) {
+    if (action == ACTION_RESIZE && item->terms) {
         struct limit_patch *resize = arena_allocate(&asking->batch->arena, sizeof(*resize));
         if (!resize)
             return FAIL_NO_MEMORY(asking->error);
@@ -111,13 +111,14 @@ __attribute__((noinline)) static bool add_members(struct asking copy, struct req
     const struct policy *policy = item->policy;
     const struct group_member alone = {policy, AS_REQUESTED};
     const struct group_member *members = policy->members ? policy->members : &alone;
+    size_t count = policy->members ? policy->member_count : 1;
     if (policy->members && (asking->action == ACTION_ADD || asking->may_wait))
         return FAIL(asking->error, "%s is a group, which takes no %s", policy->name.text,
                     asking->may_wait ? "max_wait" : "add");
 
     bool plan_is_known = item->plan.length == 0;
     bool terms_are_known = !item->terms;
-    for (size_t i = 0; i < MAX(policy->member_count, 1); i++) {
+    for (size_t i = 0; i < count; i++) {
         bool takes_terms = item->terms && (!policy->members || has_terms(members[i].policy, item));
         plan_is_known = plan_is_known || policy_plan(members[i].policy, item->plan);
         terms_are_known |= takes_terms;

@@ -6,8 +6,8 @@
 #include <time.h>
 
 #define DAY_S 86400
-#define THURSDAY 3               /* 1 January 1970, in days after a Monday */
-#define MAX_OFFSET_S (26 * 3600) /* no zone is further from UTC */
+#define THURSDAY 3                        /* 1 January 1970, in days after a Monday */
+#define MAX_OFFSET_S (INT64_C(26) * 3600) /* no zone is further from UTC */
 #define MEMOS 64
 
 #if HAVE_TIME_ZONES
@@ -153,7 +153,7 @@ struct period calendar_period(struct calendar calendar, int64_t time_s)
         struct period period;
     } memos[MEMOS];
     uintptr_t hash =
-        (uintptr_t)calendar.zone / 16 + (unsigned)calendar.first_day * 7 + calendar.unit;
+        (uintptr_t)calendar.zone / 16 + (uintptr_t)calendar.first_day * 7 + calendar.unit;
     struct memo *memo = &memos[hash % MEMOS];
     if (memo->calendar.unit == calendar.unit && memo->calendar.first_day == calendar.first_day &&
         memo->calendar.zone == calendar.zone && time_s >= memo->from_s &&

@@ -82,7 +82,7 @@ static struct account *open_account(struct ledger *ledger, const char *name)
     struct account *account = calloc(1, sizeof(*account));
     if (!account)
         return NULL;
-    memcpy(account->name, name, strlen(name));
+    memcpy(account->name, name, strlen(name) + 1);
     if (tsearch(account->name, &ledger->accounts, compare_names))
         return account;
     free(account);

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <sys/param.h>
 
-#define WORD_BYTES sizeof(int64_t)
+#define WORD_BYTES ((size_t)8)
 #define ID_WORDS (sizeof(struct id_state) / WORD_BYTES)
 #define ZEROED_WORDS 4 /* no kind has more in a new record */
 #define RECORD_PARTS (RECORD_FLAGS & ~(RECORD_ARRIVAL - 1))

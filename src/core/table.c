@@ -247,6 +247,7 @@ static size_t lock_all(struct place *places, size_t count, struct place **locked
 static enum failure apply_to_keys(struct table *const *tables, struct transaction *transaction,
                                   size_t step_count, size_t key_count)
 {
+    assert(key_count > 0);
     struct place places[key_count]; /* 4 KB each */
     struct record *records[MAX_KEYS];
     size_t count = 0;

@@ -309,8 +309,10 @@ static void on_readable(evutil_socket_t descriptor, short events, void *argument
         return;
     }
 
+    struct worker *worker = connection->worker;
+    struct counters *counters = worker->context->counters;
     if (!connection->has_read && stream_drop_tls_if_clear(&connection->stream)) {
-        count_one(connection->worker->context->counters, COUNT_TLS_FAILURES);
+        count_one(counters, COUNT_TLS_FAILURES);
         connection->channel.lacks_tls = true;
     }
     connection->has_read = true;
@@ -320,8 +322,8 @@ static void on_readable(evutil_socket_t descriptor, short events, void *argument
         size = UNTRUSTED_BYTES - unconsumed(connection) % UNTRUSTED_BYTES;
     else if (unconsumed(connection) > READ_BYTES)
         size = LONG_READ_BYTES;
-    char *to = connection->input.length > 0 ? buffer_begin(&connection->input, size)
-                                            : connection->worker->input;
+    char *to =
+        connection->input.length > 0 ? buffer_begin(&connection->input, size) : worker->input;
     ssize_t count = to ? stream_read(&connection->stream, to, size) : IO_FAILED;
     connection->may_have_more =
         count > 0 && ((size_t)count == size || connection->peer_has_closed ||
@@ -332,14 +334,13 @@ static void on_readable(evutil_socket_t descriptor, short events, void *argument
         watch(&connection->write_event, &connection->writing, true);
     } else if (count == IO_FAILED || (count == IO_ENDED && connection->lingering)) {
         if (stream_is_in_handshake(&connection->stream))
-            count_one(connection->worker->context->counters, COUNT_TLS_FAILURES);
+            count_one(counters, COUNT_TLS_FAILURES);
         connection->broken = true;
         proceed(connection);
     } else if (connection->lingering) {
         proceed(connection);
     } else {
         connection->channel.input_ended = count == IO_ENDED;
-        struct worker *worker = connection->worker;
         take_turn(connection, (size_t)MAX(count, 0));
         if (worker->soon_count == MAX_SOON)
             connections_serve_soon(worker);

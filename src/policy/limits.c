@@ -1,5 +1,6 @@
 #include "policy/limits.h"
 
+#include "core/kinds/bucket.h"
 #include "core/kinds/kinds.h"
 #include "json/values.h"
 #include "json/write.h"
@@ -86,11 +87,12 @@ bool limit_read_patch(struct limit_members members, const struct kind *kind,
                 return false;
             continue;
         }
+        const struct kind *owner = limit_kind_of((struct limit_members){&value, 1});
+        assert(owner && kind);
         const struct member *member = member_named(kind, value->string);
         if (!member)
             return FAIL(error, "%s is a member of a %s, and this limit is a %s (it has %s)",
-                        value->string, limit_kind_of((struct limit_members){&value, 1})->name,
-                        kind->name, kind->members->name);
+                        value->string, owner->name, kind->name, kind->members->name);
         patch->given |= member->values;
         if (!read_member(value, member, patch->values, error))
             return false;
@@ -101,7 +103,7 @@ bool limit_read_patch(struct limit_members members, const struct kind *kind,
 bool limit_read(struct limit_members members, struct limit *limit, struct error *error)
 {
     const struct kind *shown = limit_kind_of(members);
-    const struct kind *kind = shown ? shown : kinds[0];
+    const struct kind *kind = shown ? shown : &bucket_kind;
     struct limit_patch patch;
     if (!limit_read_patch(members, kind, &patch, error))
         return false;
@@ -114,11 +116,11 @@ bool limit_read(struct limit_members members, struct limit *limit, struct error 
 
     /* With no tokens to come back, it need not say how. */
     bool has_capacity = patch.given & PATCH_CAPACITY;
-    bool is_closed = has_capacity && patch.capacity == 0 && kind == kinds[0];
+    bool is_closed = has_capacity && patch.capacity == 0 && kind == &bucket_kind;
     if (has_capacity && (is_closed || (patch.given & kind->members->values)))
         return true;
     const char *missing = has_capacity ? kind->members->name : "capacity";
-    if (kind == kinds[0])
+    if (kind == &bucket_kind)
         return FAIL(error, "%s is missing: a limit is capacity, refill and an optional period",
                     missing);
     return FAIL(error, "%s is missing: a %s has capacity and %s", missing, kind->name,

@@ -182,9 +182,9 @@ static bool gains_from_company(const struct session *session)
     const struct channel *channel = session->channel;
     const struct batch *batch = session->in_flight;
     return channel->others_are_ready && channel->input_length == 0 &&
-           channel->output->length == 0 && session->in_flight_count == 1 &&
-           batch->phase == BATCH_OPEN && batch->call_count == 1 &&
-           call_transaction(batch->calls)->count > 0 && session->api->store->table;
+           channel->output->length == 0 && batch && !batch->next && batch->phase == BATCH_OPEN &&
+           batch->call_count == 1 && call_transaction(batch->calls)->count > 0 &&
+           session->api->store->table;
 }
 
 static enum turn serve(void *argument)

@@ -5,7 +5,7 @@
 #include "core/record.h"
 
 #define VARINT_MAX_BYTES 10
-#define CODEC_MAX_BYTES (VARINT_MAX_BYTES * (3 + LIMIT_VALUES + MAX_RECORD_WORDS))
+#define CODEC_MAX_BYTES ((size_t)VARINT_MAX_BYTES * (3 + LIMIT_VALUES + MAX_RECORD_WORDS))
 
 /* Equal records give equal bytes. Returns how many. */
 size_t codec_encode(const struct record *record, char *bytes);

@@ -43,10 +43,8 @@ def measure_in_memory(lab: Lab) -> Table:
 
 def measure_saving(lab: Lab) -> Table:
     service = Daemon(state=True)(lab)
-    # An admin change is answered only once it is on disk.
-    change = b'{"user":"saved","capacity":1}'
     phases: dict[str, Callable[[], object]] = {
         "the table grows to 10 million": lambda: GROW.run(lab, service),
-        "10 million are saved": lambda: service.call("/v1/resize", change),
+        "all of them change, with a checkpoint": lambda: GROW.run(lab, service),
     }
     return probe(lab, service, "The same with a state directory.", phases)

@@ -68,9 +68,12 @@ class Record:
     def is_blocked(self):
         return self.block_end > self.bucket.time
 
+    def has_kind_of(self, limit):
+        return isinstance(self.bucket.limit, type(limit))
+
     def limit_under(self, policy, user, has_new_terms=False):
         limit = replace(policy.limit, **policy.plans.get(self.plan, {}))
-        is_same_kind = type(limit) is type(self.bucket.limit)
+        is_same_kind = self.has_kind_of(limit)
         layers = [self.terms, dict(policy.overrides.get(user, {}))] + [m for _, m in self.resizes]
         for members in layers:
             is_current = (
@@ -83,7 +86,7 @@ class Record:
         return limit
 
     def move_to(self, limit):
-        if type(limit) is not type(self.bucket.limit):
+        if not self.has_kind_of(limit):
             spent = min(self.bucket.spent, MAX_DEBT)
             self.bucket = replace(limit, capacity=max(limit.capacity, spent)).start(
                 self.bucket.time
@@ -292,7 +295,7 @@ class Transaction:
     def lay_resize(self, step):
         record, members = step.record, step.terms
         limit = record.limit_under(step.policy, step.key[1])
-        if type(limit) is not type(record.bucket.limit):
+        if not record.has_kind_of(limit):
             record.move_to(limit)
         require(takes_members(limit, members))
         end = record.bucket.time + Fraction(self.request["for"]) if "for" in self.request else inf

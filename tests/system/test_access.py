@@ -92,7 +92,8 @@ def test_a_web_page_can_neither_read_nor_change_buckets(daemon):
     for headers in ({"Origin": "https://a.example"}, {"Origin": "null"}, {"Host": "a.example"}):
         assert daemon.post("check", {"user": "u"}, headers).status == 403
         assert daemon.get("/v1/peek?user=u", headers).status == 403
-    smuggled = b'POST /%s HTTP/1.1\r\nHost: localhost\r\nOrigin: null\r\nContent-Length: 14\r\n\r\n\n{"user":"u"}\n'
+    smuggled = b"POST /%s HTTP/1.1\r\nHost: localhost\r\nOrigin: null\r\n"
+    smuggled += b'Content-Length: 14\r\n\r\n\n{"user":"u"}\n'
     for path in (b"", b"x" * 9000, b"x" * 40_000):
         assert b"allowed" not in daemon.exchange(smuggled % path)
     assert daemon.post("peek", {"user": "u"}, {"Origin": daemon.url}).json["known"] is False

@@ -63,8 +63,10 @@ def test_a_gate_is_found_by_its_whole_name(start):
 def test_nothing_that_a_visitor_sends_is_a_way_round(gated):
     daemon = gated("address", "header:X-Team")
     tricks = [
-        b"POST /v1/gate/site/../../reset?policy=default HTTP/1.1\r\nHost: localhost\r\nOrigin: https://a.example",
-        b"DELETE /v1/gate/site/%2e%2e/caf\xc3\xa9?\xff HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer x",
+        b"POST /v1/gate/site/../../reset?policy=default HTTP/1.1\r\n"
+        b"Host: localhost\r\nOrigin: https://a.example",
+        b"DELETE /v1/gate/site/%2e%2e/caf\xc3\xa9?\xff HTTP/1.1\r\n"
+        b"Host: localhost\r\nAuthorization: Bearer x",
         b"PATCH /v1/gate/site/ HTTP/1.1\r\nHost: a.example\r\nCookie: " + b"x" * 20480,
         b"OPTIONS /v1/gate/site?x HTTP/1.1\r\nHost: localhost\r\nX-Team: \xff\xfe",
         b"PROPFIND /v1/gate/site/healthz HTTP/1.1\r\nHost: localhost\r\nX-Team: " + b"x" * 2000,

@@ -20,7 +20,8 @@ LINES = [
 ]
 CONVERSATIONS = [
     b"\n".join(map(encode, LINES)),
-    b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\nGET /v1/gate/g HTTP/1.1\r\nHost: localhost\r\nX-Forwarded-For: ::1\r\n\r\n",
+    b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    b"GET /v1/gate/g HTTP/1.1\r\nHost: localhost\r\nX-Forwarded-For: ::1\r\n\r\n",
     b"HELLO 3\r\nMULTI\r\nCL.THROTTLE k 1 1 1\r\nEXEC\r\nDEL k\r\n",
 ]
 

@@ -5,7 +5,7 @@
 #include "core/key.h"
 #include "store/codec.h"
 
-#define MAX_ENTRY_BYTES (3 + MAX_POLICY_NAME_BYTES + MAX_KEY_USER_BYTES + CODEC_MAX_BYTES)
+#define MAX_ENTRY_BYTES ((size_t)3 + MAX_POLICY_NAME_BYTES + MAX_KEY_USER_BYTES + CODEC_MAX_BYTES)
 #define MAX_FRAME_CONTENT_BYTES ((size_t)256 << 10)
 #define FRAME_OVERHEAD_BYTES 8 /* at the most */
 

@@ -9,7 +9,8 @@
 
 #define POPULATE_STRIDE ((size_t)512 << 10)
 
-static_assert(MAX_KEYS * MAX_ENTRY_BYTES <= MAX_FRAME_CONTENT_BYTES, "a transaction fits a frame");
+static_assert((size_t)MAX_KEYS * MAX_ENTRY_BYTES <= MAX_FRAME_CONTENT_BYTES,
+              "a transaction fits a frame");
 
 struct journal {
     int directory;

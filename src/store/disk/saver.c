@@ -15,7 +15,8 @@
 #define SLOW_SYNC_US (2 * RL_SECOND)
 #define CHECKPOINT_INTERVAL_US (RL_SECOND / 4) /* between looks at whether one is due */
 #define RETRY_PAUSE_FACTOR 10                  /* of the time that the failed checkpoint took */
-#define SPARE_BYTES (JOURNAL_FILE_BYTES * 3 / 2)
+#define SPARE_BYTES                                                                                \
+    ((size_t)48 << 20) /* a checkpoint keeps the journal's file that is being written */
 
 /* A thread, and the store jobs that wait for its next round. */
 struct chore {
