@@ -3,17 +3,35 @@
 #include "core/kinds/bucket.h"
 #include "core/kinds/kinds.h"
 
+#include <endian.h>
+
 /* No text in UTF-8 starts with these, so somebody else's value is seldom mistaken for ours. */
 #define VERSION_1 "\xB1"
 #define VERSION_2 "\xB2"
 
+/* Up to 56 bits, as seven in each byte. Each step splits all the parts of the word at once. */
+static uint64_t spread(uint64_t bits)
+{
+    bits = (bits & 0x000000000FFFFFFF) | (bits & 0x00FFFFFFF0000000) << 4;
+    bits = (bits & 0x00003FFF00003FFF) | (bits & 0x0FFFC0000FFFC000) << 2;
+    return (bits & 0x007F007F007F007F) | (bits & 0x3F803F803F803F80) << 1;
+}
+
 size_t varint_encode(uint64_t value, char *bytes)
 {
-    size_t length = 0;
-    for (; value >= 0x80; value >>= 7)
-        bytes[length++] = (char)(value | 0x80);
-    bytes[length] = (char)value;
-    return length + 1;
+    const uint64_t more = 0x8080808080808080;
+    if (value < 0x80) {
+        *bytes = (char)value;
+        return 1;
+    }
+    size_t length = (size_t)(70 - __builtin_clzll(value)) / 7;
+    uint64_t word = htole64(spread(value) | (length > 8 ? more : more >> (72 - 8 * length)));
+    memcpy(bytes, &word, sizeof(word));
+    if (length > 8) {
+        bytes[8] = (char)(value >> 56);
+        bytes[9] = 1;
+    }
+    return length;
 }
 
 bool varint_decode(struct text *text, uint64_t *value)
@@ -34,6 +52,7 @@ bool varint_decode(struct text *text, uint64_t *value)
 static size_t put_numbers(char *bytes, const int64_t *numbers, size_t count)
 {
     size_t length = 0;
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++)
         length += varint_encode((uint64_t)numbers[i], bytes + length);
     return length;

@@ -14,5 +14,6 @@ size_t codec_encode(const struct record *record, char *bytes);
  * that the record is likely to have, which saves deriving it. */
 bool codec_decode(struct text *text, struct record *record, const struct limit *likely);
 
+/* It may write over all of VARINT_MAX_BYTES. */
 size_t varint_encode(uint64_t value, char *bytes);
 bool varint_decode(struct text *text, uint64_t *value);

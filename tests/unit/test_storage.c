@@ -282,6 +282,18 @@ TEST(a_journal_yields_whole_transactions_however_it_is_cut_or_damaged)
     assert_false(is_damaged);
 }
 
+TEST(a_number_of_any_length_reads_back)
+{
+    for (unsigned bits = 0; bits < 3 * 64; bits++) {
+        uint64_t value = (UINT64_C(1) << bits / 3) * (bits % 3 == 2 ? 2 : 1) - (bits % 3 > 0);
+        char bytes[VARINT_MAX_BYTES];
+        struct text text = {bytes, varint_encode(value, bytes)};
+        uint64_t read;
+        assert_true(varint_decode(&text, &read) && text.length == 0);
+        assert_int_equal(read, value);
+    }
+}
+
 TEST(the_table_keeps_each_key_through_growth_removal_and_compaction)
 {
     enum {
@@ -343,6 +355,7 @@ int run_storage_tests(void)
         cmocka_unit_test(only_time_spent_down_refills_over_a_restart),
         cmocka_unit_test(damage_to_a_state_file_is_noticed_and_costs_one_frame),
         cmocka_unit_test(a_journal_yields_whole_transactions_however_it_is_cut_or_damaged),
+        cmocka_unit_test(a_number_of_any_length_reads_back),
         cmocka_unit_test(the_table_keeps_each_key_through_growth_removal_and_compaction),
         cmocka_unit_test(no_series_of_limits_sweeps_and_restarts_makes_tokens),
         cmocka_unit_test(a_bucket_is_kept_until_what_was_set_aside_is_paid_off),
