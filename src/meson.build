@@ -127,6 +127,7 @@ sources = files(
 
 if hiredis.found()
   sources += files(
+    'store/redis/checkup.c',
     'store/redis/cohort.c',
     'store/redis/commit.c',
     'store/redis/format.c',
@@ -136,6 +137,7 @@ if hiredis.found()
     'store/redis/queue.c',
     'store/redis/redis.c',
     'store/redis/scan.c',
+    'store/redis/sentinels.c',
   )
 endif
 

@@ -61,7 +61,7 @@ static bool decode_pass(struct batch *batch, struct call *call, const struct fie
         return FAIL_NO_MEMORY(error);
 
     *pass = (struct pass){
-        .scan = {{batch->waker}, policy ? policy->name.text : NULL, visitor, pass},
+        .scan = {{batch->waker}, policy ? policy->name.text : NULL, visitor, pass, &pass->sweep},
         /* Asked for by hand, a sweep does not wait the minute. It still waits the hour, since
          * without a timestamp it cannot know that a caller-stamped bucket is full. */
         .sweep = {batch->moment.now_us, {0, FULL_GRACE.stamped_us}, batch->moment.skew_us},

@@ -40,3 +40,21 @@ int hex_digit_value(char digit)
         return digit - '0';
     return letter >= 0 && letter < 6 ? letter + 10 : -1;
 }
+
+struct text percent_decode(struct text text, char plus_stands_for, char *room)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        int byte = text.bytes[i] == '+' ? plus_stands_for : text.bytes[i];
+        if (byte == '%') {
+            int high = i + 2 < text.length ? hex_digit_value(text.bytes[i + 1]) : -1;
+            int low = high >= 0 ? hex_digit_value(text.bytes[i + 2]) : -1;
+            if (low < 0)
+                return (struct text){0};
+            byte = high * 16 + low;
+            i += 2;
+        }
+        room[length++] = (char)byte;
+    }
+    return (struct text){room, length};
+}

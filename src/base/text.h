@@ -47,6 +47,12 @@ static inline bool text_equal(struct text a, struct text b)
     return a.length == b.length && memcmp(a.bytes, b.bytes, a.length) == 0;
 }
 
+/* Either may be NULL. */
+static inline bool same_string(const char *a, const char *b)
+{
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
+
 static inline bool text_is_any_case(struct text text, const char *string)
 {
     return text.length == strlen(string) && strncasecmp(text.bytes, string, text.length) == 0;
@@ -109,3 +115,6 @@ size_t utf8_character_length(struct text text);
 bool text_is_utf8(struct text text);
 /* 0 to 15, or -1. */
 int hex_digit_value(char digit);
+/* Into room for as many bytes as `text` has. The result's bytes are NULL if a % lacks its digits.
+ */
+struct text percent_decode(struct text text, char plus_stands_for, char *room);

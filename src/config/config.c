@@ -23,16 +23,13 @@ bool config_allows(const struct config *config, const struct address *address, s
                 address_name(address).text);
 }
 
-static bool same_string(const char *a, const char *b)
-{
-    return a == b || (a && b && strcmp(a, b) == 0);
-}
-
 static bool same_store(const struct redis_options *a, const struct redis_options *b)
 {
     bool same = a->address_count == b->address_count && same_string(a->username, b->username) &&
                 same_string(a->password, b->password) && same_string(a->prefix, b->prefix) &&
-                !a->tls == !b->tls && a->timeout_us == b->timeout_us;
+                same_string(a->primary, b->primary) && a->database == b->database &&
+                same_string(a->server_name, b->server_name) && !a->tls == !b->tls &&
+                a->timeout_us == b->timeout_us;
     for (size_t i = 0; same && i < a->address_count; i++)
         same = same_string(a->addresses[i].host, b->addresses[i].host) &&
                a->addresses[i].port == b->addresses[i].port;

@@ -43,6 +43,7 @@ struct store_scan {
     const char *account;     /* the policy, as policy_name_account calls it; NULL for all */
     record_visitor *visitor; /* on another thread; its key is NULL unless the store has a table */
     void *context;
+    struct sweep *sweep; /* optional: the visitor's time, which a store with its own clock sets */
     size_t forgotten;
 };
 

@@ -1,10 +1,12 @@
 import itertools
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
-from harness import BINARY, PATIENCE, Daemon, is_sanitized, write_config
+from harness import BINARY, PATIENCE, Daemon, free_port, is_sanitized, policies, write_config
+from redis_fronts import CAPACITY
 from redis_servers import RedisCluster, RedisServer
+from relay import Relay
 
 
 def pytest_generate_tests(metafunc):
@@ -76,3 +78,47 @@ def start(tmp_path, store):
 def daemon(start):
     """A daemon with the default policy: capacity 5, refill 1."""
     return start()
+
+
+@pytest.fixture
+def serve(tmp_path):
+    with ExitStack() as stack:
+        yield lambda *options, **more: stack.enter_context(
+            closing(RedisServer(tmp_path / f"redis-{free_port()}", *options, **more))
+        )
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with closing(RedisCluster(tmp_path / "cluster")) as made:
+        yield made
+
+
+@pytest.fixture
+def front(start):
+    """front(*addresses, limit, ready, policy, env, **store_settings) gives a daemon in front of Redis."""
+
+    def start_front(*addresses, limit=(CAPACITY, 0), ready=True, policy=None, env=None, **settings):
+        config = policies(default=limit, org=(CAPACITY, 0))
+        config["policies"] |= policy or {}
+        store = ({"redis": addresses} if addresses else {}) | {"timeout": PATIENCE} | settings
+        daemon = start(config=config | {"store": store}, env=env)
+        if ready:
+            daemon.wait_for_store()
+        return daemon
+
+    return start_front
+
+
+@pytest.fixture
+def relay():
+    """relay(server, **options) gives the address of a Relay to it."""
+    with ExitStack() as stack:
+        yield lambda server, **options: stack.enter_context(
+            closing(Relay(server.port, **options))
+        ).address

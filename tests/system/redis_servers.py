@@ -1,4 +1,4 @@
-"""Real Redis servers on loopback, alone or as a Cluster."""
+"""Real Redis servers on loopback, alone, as a Cluster or as Sentinels."""
 
 import signal
 import subprocess
@@ -56,9 +56,29 @@ class RedisServer:
         self.kill()
 
 
+class Sentinel(RedisServer):
+    """Watches `primary` under the name "main". redis-sentinel is this program by another name."""
+
+    def __init__(self, directory, primary, quorum):
+        directory.mkdir()
+        self.file = directory / "sentinel.conf"
+        self.file.write_text(
+            f"sentinel monitor main 127.0.0.1 {primary.port} {quorum}\n"
+            "sentinel down-after-milliseconds main 500\n"
+            "sentinel failover-timeout main 2000\n"
+        )
+        super().__init__(directory)
+
+    def launch(self):
+        command = [self.command[0], self.file, "--sentinel", *self.command[1:]]
+        self.process = subprocess.Popen(list(map(str, command)))
+
+
 class RedisCluster:
-    def __init__(self, directory, size=3):
+    def __init__(self, directory, size=3, options=list):
+        """`options()` gives each node's further options."""
         self.directory = directory
+        self.options = options
         self.nodes = []
         directory.mkdir(exist_ok=True)
         for index in range(size):
@@ -71,7 +91,7 @@ class RedisCluster:
         bus = free_port()
         options = ["--cluster-enabled", "yes", "--cluster-port", bus]
         options += ["--cluster-node-timeout", 1500, "--repl-diskless-sync-delay", 0]
-        node = RedisServer(self.directory / str(len(self.nodes)), *options)
+        node = RedisServer(self.directory / str(len(self.nodes)), *options, *self.options())
         node.id = node.cluster("MYID")
         node.cluster("SET-CONFIG-EPOCH", len(self.nodes) + 1)
         for other in self.nodes:

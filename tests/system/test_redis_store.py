@@ -2,81 +2,13 @@
 
 import os
 import random
-import re
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 from conda import conda_program
-from harness import (
-    PATIENCE,
-    ROOT,
-    free_port,
-    in_background,
-    in_parallel,
-    make_certificate,
-    policies,
-    wait_until,
-    with_clock,
-)
-from redis_servers import RedisCluster, RedisServer
-
-KEY = b"ratelimitd:{u}:default"
-CAPACITY = 10_000
-
-
-@pytest.fixture
-def serve(tmp_path):
-    with ExitStack() as stack:
-        yield lambda *options, **more: stack.enter_context(
-            closing(RedisServer(tmp_path / f"redis-{free_port()}", *options, **more))
-        )
-
-
-@pytest.fixture
-def server(serve):
-    return serve()
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    with closing(RedisCluster(tmp_path / "cluster")) as made:
-        yield made
-
-
-@pytest.fixture
-def front(start):
-    """front(*addresses, limit, ready, **store_settings) gives a daemon in front of Redis."""
-
-    def start_front(*addresses, limit=(CAPACITY, 0), ready=True, **settings):
-        store = {"redis": addresses, "timeout": PATIENCE} | settings
-        daemon = start(config=policies(default=limit, org=(CAPACITY, 0)) | {"store": store})
-        if ready:
-            daemon.wait_for_store()
-        return daemon
-
-    return start_front
-
-
-def outcomes(daemon, requests, in_flight=25):
-    with daemon.lines() as lines:
-        replies = lines.ask_all(requests, in_flight)
-    return [reply["error"]["code"] if "error" in reply else reply["allowed"] for reply in replies]
-
-
-def race(daemons, requests):
-    lists = in_parallel(lambda n: outcomes(daemons[n % len(daemons)], requests), 2 * len(daemons))
-    return [outcome for each in lists for outcome in each]
-
-
-def spent(daemon, user="u", **fields):
-    return daemon.call("peek", user=user, **fields)["count"]
-
-
-def assert_unavailable(daemon, words):
-    reply = daemon.post("check", {"user": "u"})
-    assert (reply.status, reply.error["code"]) == (503, "store_unavailable")
-    assert words in reply.error["message"]
+from harness import PATIENCE, in_background, wait_until
+from redis_fronts import CAPACITY, KEY, assert_unavailable, outcomes, race, spent, user_on
 
 
 @pytest.mark.concurrent
@@ -148,11 +80,6 @@ def test_a_partial_take_across_slots_is_undone(shared_cluster, front, tmp_path):
     org = {"user": "acme", "policy": "org"}
     assert not second.call("check", all=[{"user": "u"}, org])["allowed"]
     assert spent(first, **org) == 0
-
-
-def user_on(cluster, node):
-    slots = ((n, node.cluster("KEYSLOT", f"{{u{n}}}")) for n in range(1000))
-    return next(f"u{n}" for n, slot in slots if cluster.owner(slot) is node)
 
 
 def test_a_wrong_guess_about_a_user_never_touches_the_organisation(cluster, front):
@@ -405,59 +332,6 @@ def test_it_starts_before_redis_does(server, front):
     assert sum("cannot use Redis" in line for line in daemon.log) == 1
 
 
-def test_a_password_and_an_acl_user(serve, front, tmp_path):
-    server = serve(password="for-admins")
-    commands = "+evalsha +eval +script|load +mget +exists +set +psetex +del +append +scan +info"
-    server.client.execute_command("ACL SETUSER limiter on >for-us ~ratelimitd:*", *commands.split())
-    for name in ("for-admins", "for-us", "mistaken"):
-        (tmp_path / name).write_text(name + "\r\n")
-    assert front(server.address, password_file="for-admins").allows("u")
-    daemon = front(server.address, username="limiter", password_file="for-us")
-    assert daemon.allows("u") and daemon.call("reset", policy="default") == {"removed": 1}
-
-    refused = front(server.address, password_file="mistaken", ready=False)
-    refused.wait_for_log("WRONGPASS")
-    assert_unavailable(refused, "cannot be reached")
-    assert "mistaken" not in "".join(refused.log)
-
-
-def test_tls_checks_the_servers_name(serve, front, tmp_path):
-    files, port = make_certificate(tmp_path), free_port()
-    certificate, key = files.values()
-    options = ["--tls-cert-file", certificate, "--tls-key-file", key]
-    serve("--tls-port", port, "--tls-ca-cert-file", certificate, *options)
-    tls = files | {"ca_file": certificate}
-    daemon = front(f"localhost:{port}", tls=tls)
-    assert outcomes(daemon, [{"user": n} for n in range(3000)], in_flight=1000) == [True] * 3000
-    front(f"127.0.0.1:{port}", tls=tls, ready=False).wait_for_log("mismatch")
-    front(f"localhost:{port}", tls=True, ready=False).wait_for_log("self.signed")
-
-
-def test_an_eviction_policy_is_warned_of(serve, front):
-    risky = serve("--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
-    front(risky.address).wait_for_log("may evict")
-    daemon = front(serve("--maxmemory", "100mb").address)
-    assert daemon.allows("u") and "evict" not in "".join(daemon.log)
-
-
-def test_a_full_redis_refuses_and_says_why(server, front):
-    daemon = front(server.address)
-    server.client.config_set("maxmemory", 1)
-    assert_unavailable(daemon, "refused")
-    daemon.wait_for_log("OOM")
-
-
-def test_a_replica_and_separate_servers_are_not_used(serve, server, front):
-    other = serve()
-    pair = front(server.address, other.address, ready=False)
-    wait_until(lambda: "not a Cluster" in pair.get("/readyz").error["message"])
-    assert_unavailable(pair, "not a Cluster")
-
-    daemon = front(other.address)
-    other.client.replicaof("127.0.0.1", server.port)
-    daemon.wait_for_log("not a primary")
-
-
 def test_clocks_that_differ_make_no_tokens(server, front):
     daemons = [front(server.address, limit=(5, 1)) for _ in range(2)]
     now = int(time.time())
@@ -465,32 +339,3 @@ def test_clocks_that_differ_make_no_tokens(server, front):
         daemons[n % 2].allows("u", timestamp=now - 100 + n // 2 - 30 * (n % 2)) for n in range(100)
     ]
     assert sum(granted) == 5 + 49
-
-
-@pytest.mark.release_only
-def test_a_daemon_whose_clock_is_behind_makes_no_tokens(server, front, start):
-    config = policies(default=(5, 1)) | {"store": {"redis": [server.address], "timeout": PATIENCE}}
-    behind = start(config=config, env=with_clock("-1h"))
-    behind.wait_for_store()
-    assert time.time() - behind.metrics()["ratelimitd_start_time_seconds"] > 3000
-    daemons = [front(server.address, limit=(5, 1)), behind]
-    started = time.monotonic()
-    granted = sum(daemons[n % 2].allows("u") for n in range(100))
-    assert 5 <= granted <= 5 + time.monotonic() - started
-
-
-def test_the_documented_acl_is_enough_on_a_cluster(cluster, front, tmp_path):
-    page = (ROOT / "docs/redis-store.md").read_text()
-    commands = re.findall(r"(?<=[`\s])\+[a-z|]+", page)
-    for node in cluster.nodes:
-        node.client.execute_command("ACL SETUSER limiter on >for-us ~ratelimitd:*", *commands)
-    (tmp_path / "password").write_text("for-us")
-    source, target, _ = cluster.nodes
-    daemon = front(source.address, username="limiter", password_file="password")
-    user = user_on(cluster, source)
-    cluster.move_slot(
-        source.cluster("KEYSLOT", user), source, target, midway=lambda: daemon.allows(user)
-    )
-    assert spent(daemon, user) == 2
-    assert daemon.call("reset", policy="default") == {"removed": 1}
-    assert all(node.client.acl_log() == [] for node in cluster.nodes)

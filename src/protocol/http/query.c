@@ -6,20 +6,9 @@ static bool unescape(struct arena *arena, struct text text, struct text *string,
     char *bytes = arena_allocate(arena, text.length);
     if (!bytes)
         return FAIL_NO_MEMORY(error);
-    size_t length = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        int byte = text.bytes[i] == '+' ? ' ' : text.bytes[i];
-        if (byte == '%') {
-            int high = i + 2 < text.length ? hex_digit_value(text.bytes[i + 1]) : -1;
-            int low = high >= 0 ? hex_digit_value(text.bytes[i + 2]) : -1;
-            if (low < 0)
-                return FAIL(error, "a %% in the query must be followed by two hex digits");
-            byte = high * 16 + low;
-            i += 2;
-        }
-        bytes[length++] = (char)byte;
-    }
-    *string = (struct text){bytes, length};
+    *string = percent_decode(text, ' ', bytes);
+    if (!string->bytes)
+        return FAIL(error, "a %% in the query must be followed by two hex digits");
     return text_is_utf8(*string) || FAIL(error, "the query must be UTF-8 without NUL");
 }
 

@@ -103,8 +103,7 @@ static void rewind_to_base(struct guess *guess, const struct round *round)
     guess->fault = kind == VALUE_FOREIGN ? FAULT_FOREIGN : NULL;
     if (guess->base.failed || guess->item.next.failed)
         guess->fault = FAULT_NO_MEMORY;
-    guess->expiry_us =
-        kind == VALUE_BUCKET ? record_expiry_us(&record, FULL_GRACE, round->skew_us) : RL_NEVER;
+    guess->expiry_us = kind == VALUE_BUCKET ? record_expiry_us(&record, FULL_GRACE, 0) : RL_NEVER;
     part->commit.items = NULL;
     part->commit.item_count = 0;
     part->is_sent = false;
@@ -117,6 +116,8 @@ static bool apply(struct entry *entry, const struct round *round)
     if (!entry_is_awaited(entry))
         return false;
     struct transaction *transaction = &entry->request->transaction;
+    transaction->moment.now_us = entry->arrived_us + round->clock_offset_us;
+    transaction->moment.skew_us = 0;
     struct record copies[MAX_KEYS];
     struct record *records[MAX_KEYS];
     for (size_t i = 0; i < entry->guess_count; i++) {
@@ -140,7 +141,7 @@ static bool apply(struct entry *entry, const struct round *round)
         if (records[i]->fate == RECORD_KEPT_AS_IS)
             continue;
         redis_value_write(&guess->item.next, record, round->writer);
-        guess->expiry_us = record ? record_expiry_us(record, FULL_GRACE, round->skew_us) : RL_NEVER;
+        guess->expiry_us = record ? record_expiry_us(record, FULL_GRACE, 0) : RL_NEVER;
     }
     return true;
 }

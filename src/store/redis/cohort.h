@@ -38,8 +38,8 @@ struct cohort {
 
 /* Where a round puts what it has for others. */
 struct round {
-    int64_t now_us;
-    int64_t skew_us;
+    int64_t now_us; /* on Redis's clock, which is also the wall clock of its records */
+    int64_t clock_offset_us;
     int64_t timeout_us;
     uint32_t writer;
     const struct limit *likely_limit;

@@ -170,13 +170,16 @@ static void on_error(struct script_call *run, struct text error)
     bool is_moved = text_is(kind, "MOVED");
     bool is_redirect = is_moved || text_is(kind, "ASK");
     bool lacks_script = text_is(kind, "NOSCRIPT");
-    if (!is_redirect && !lacks_script && !text_is(kind, "TRYAGAIN")) {
-        abandon(run, nodes_note_refusal(nodes, link, error));
+    bool is_cross_slot = text_is(kind, "CROSSSLOT") || text_starts_with(rest, "CROSSSLOT");
+    bool may_retry =
+        text_is(kind, "TRYAGAIN") || (is_cross_slot && nodes_keep_slots_apart(nodes, link));
+    if (!is_redirect && !lacks_script && !may_retry) {
+        abandon(run, link_note_refusal(link, error));
         return;
     }
 
     count_one(nodes->context->options.counters, COUNT_STORE_REDIRECTS);
-    if (run->redirects++ == MAX_REDIRECTS || !(is_redirect || lacks_script))
+    if (run->redirects++ == MAX_REDIRECTS || may_retry)
         abandon(run, NULL);
     else if (lacks_script)
         send_script_call(run, (struct way){.link = link}, WITH_SOURCE);

@@ -12,9 +12,17 @@ struct redis_context {
     struct loop loop;
     struct pool *resolvers;
     struct event *link_changed; /* a link activates it on coming up and on going down */
+    int64_t clock_offset_us;    /* from the daemon's clock to Redis's, which records are kept in */
+    int64_t refused_us;         /* when a server last refused a command */
+    int64_t refusal_logged_us;
 };
 
 static inline int64_t context_now_us(const struct redis_context *context)
 {
     return clock_now_us(context->options.clock);
+}
+
+static inline int64_t context_redis_now_us(const struct redis_context *context)
+{
+    return context_now_us(context) + context->clock_offset_us;
 }

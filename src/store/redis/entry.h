@@ -16,7 +16,8 @@ struct entry {
     STAILQ_ENTRY(entry) link;
     struct pending *pending;
     struct store_request *request;
-    const char *fault; /* what it is retired with; NULL if Redis has confirmed its outcome */
+    int64_t arrived_us; /* on the daemon's clock */
+    const char *fault;  /* what it is retired with; NULL if Redis has confirmed its outcome */
     size_t guess_count;
     struct guess **guesses; /* by step */
 };

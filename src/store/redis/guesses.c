@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 static struct guess *create(struct guesses *guesses, const struct key *key, bool is_id,
-                            const struct moment *moment)
+                            int64_t now_us)
 {
     struct buffer *name = &guesses->name;
     buffer_clear(name);
@@ -19,19 +19,19 @@ static struct guess *create(struct guesses *guesses, const struct key *key, bool
 
     struct record record;
     if (table_get(guesses->cache, key, &record) &&
-        record_expiry_us(&record, FULL_GRACE, moment->skew_us) > moment->now_us)
+        record_expiry_us(&record, FULL_GRACE, 0) > now_us)
         redis_value_write(&guess->item.held, &record, guesses->context->writer);
     LIST_INSERT_HEAD(&guesses->chains[key->hash % GUESS_CHAINS], guess, chain);
     return guess;
 }
 
 struct guess *guesses_hold(struct guesses *guesses, const struct key *key, bool is_id,
-                           const struct moment *moment)
+                           int64_t now_us)
 {
     struct guess *guess = LIST_FIRST(&guesses->chains[key->hash % GUESS_CHAINS]);
     while (guess && !key_equal(&guess->key, key))
         guess = LIST_NEXT(guess, chain);
-    if (guess || (guess = create(guesses, key, is_id, moment)))
+    if (guess || (guess = create(guesses, key, is_id, now_us)))
         guess->holders++;
     return guess;
 }

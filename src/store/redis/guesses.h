@@ -57,7 +57,7 @@ struct guesses {
 
 /* NULL when memory has run out. */
 struct guess *guesses_hold(struct guesses *guesses, const struct key *key, bool is_id,
-                           const struct moment *moment);
+                           int64_t now_us);
 /* The last to let go leaves the guess for next time. */
 void guesses_release(struct guesses *guesses, struct guess *guess);
 

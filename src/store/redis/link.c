@@ -2,13 +2,15 @@
 
 #include "base/log.h"
 #include "base/resp_write.h"
+#include "store/redis/checkup.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define HEARTBEAT_US 500000
+#define LONGEST_WAIT_US RL_SECOND /* in silence, however long the timeout is */
+#define REFUSAL_LOG_INTERVAL_US (60 * RL_SECOND)
 #define PATIENCE_US 2000000 /* with silence, before trying a new connection */
 #define READ_BYTES 16384
 
@@ -17,6 +19,7 @@
 void link_begin(struct link *link, struct link_call *call, size_t word_count)
 {
     call->sent_us = context_now_us(link->context);
+    call->is_waiting = true;
     STAILQ_INSERT_TAIL(&link->calls, call, queue);
     resp_put_number(&link->output, "*", (int64_t)word_count);
     /* All that is begun before the loop gets there leaves in one write. */
@@ -38,74 +41,41 @@ void link_send(struct link *link, struct link_call *call, const char *const *wor
         link_put(link, text_of(words[i]));
 }
 
-/* Greeting. */
-
-static struct text member_of(const redisReply *pairs, const char *name)
+static void answer_first_call(struct link *link, const redisReply *reply)
 {
-    for (size_t i = 0; i + 1 < pairs->elements; i += 2) {
-        if (text_is(reply_text(pairs->element[i]), name))
-            return reply_text(pairs->element[i + 1]);
+    struct link_call *call = STAILQ_FIRST(&link->calls);
+    STAILQ_REMOVE_HEAD(&link->calls, queue);
+    call->is_waiting = false;
+    call->answered(call, reply);
+}
+
+const char *link_note_refusal(const struct link *link, struct text error)
+{
+    struct redis_context *context = link->context;
+    context->refused_us = context_now_us(context);
+    if (context->refused_us - context->refusal_logged_us > REFUSAL_LOG_INTERVAL_US) {
+        context->refusal_logged_us = context->refused_us;
+        log_line(LOG_ERR, "Redis at %s:%u answered: %.*s", link->address.host, link->address.port,
+                 (int)error.length, error.bytes);
     }
-    return text_of("");
-}
-
-static void on_memory_info(struct link_call *call, const redisReply *reply)
-{
-    const struct link *link = CONTAINER_OF(call, struct link, memory_info);
-    const char *info = reply_text(reply).bytes;
-    if (strstr(info, "\nmaxmemory_policy:") && !strstr(info, "\nmaxmemory_policy:noeviction") &&
-        !strstr(info, "\nmaxmemory:0\r"))
-        log_line(LOG_WARNING,
-                 "Redis at %s:%u may evict buckets, which refills them: set its maxmemory-policy "
-                 "to noeviction",
-                 link->address.host, link->address.port);
-}
-
-static void on_hello(struct link_call *call, const redisReply *reply)
-{
-    struct link *link = CONTAINER_OF(call, struct link, hello);
-    if (!reply)
-        return;
-    link->is_cluster = text_is(member_of(reply, "mode"), "cluster");
-    if (reply->type == REDIS_REPLY_ERROR) {
-        snprintf(link->server_error, sizeof(link->server_error), "%s", reply->str);
-        /* That error would quote the password. */
-        link->complaint = strstr(reply->str, "unknown command") ? "it must be Redis 6 or later"
-                                                                : link->server_error;
-    } else if (!link->is_cluster && !text_is(member_of(reply, "role"), "master")) {
-        link->complaint = "it is not a primary";
-    } else if (link->state == LINK_GREETING) {
-        link->state = LINK_UP;
-        link->has_failed = false;
-        event_active(link->context->link_changed, 0, 0);
-        log_line(LOG_INFO, "connected to Redis at %s:%u", link->address.host, link->address.port);
-        link_send(link, &link->memory_info, (const char *[]){"INFO", "memory", NULL});
-    }
-}
-
-/* HELLO is answered even while Redis is loading. */
-static void on_ping(struct link_call *call, const redisReply *reply)
-{
-    CONTAINER_OF(call, struct link, ping)->is_loading =
-        text_starts_with(reply_text(reply), "LOADING");
-}
-
-static void send_hello(struct link *link, const char *const *words)
-{
-    link_send(link, &link->hello, words);
-    link_send(link, &link->ping, (const char *[]){"PING", NULL});
-}
-
-static void greet(struct link *link)
-{
-    const struct redis_options *redis = &link->context->redis;
-    link->state = LINK_GREETING;
-    send_hello(link, (const char *[]){"HELLO", "2", redis->password ? "AUTH" : NULL,
-                                      redis->username ? redis->username : "default",
-                                      redis->password, NULL});
+    return FAULT_REFUSED;
 }
 
 /* Connecting, and giving up. */
+
+static const char *role_of(const struct link *link)
+{
+    return link->is_sentinel ? "Sentinel" : "Redis";
+}
+
+void link_come_up(struct link *link)
+{
+    link->state = LINK_UP;
+    link->has_failed = false;
+    event_active(link->context->link_changed, 0, 0);
+    log_line(LOG_INFO, "connected to %s at %s:%u", role_of(link), link->address.host,
+             link->address.port);
+}
 
 static void disconnect(struct link *link)
 {
@@ -120,10 +90,8 @@ static void disconnect(struct link *link)
     if (link->reader)
         redisReaderFree(link->reader);
     link->reader = NULL;
-    for (struct link_call *call; (call = STAILQ_FIRST(&link->calls));) {
-        STAILQ_REMOVE_HEAD(&link->calls, queue);
-        call->answered(call, NULL);
-    }
+    while (!STAILQ_EMPTY(&link->calls))
+        answer_first_call(link, NULL);
 }
 
 static void forget_candidates(struct link *link)
@@ -138,8 +106,8 @@ static void give_up(struct link *link, const char *cause)
 {
     count_one(link->context->options.counters, COUNT_STORE_DISCONNECTS);
     if (!link->has_failed)
-        log_line(LOG_ERR, "%s Redis at %s:%u: %s", link->state == LINK_UP ? "lost" : "cannot use",
-                 link->address.host, link->address.port, cause);
+        log_line(LOG_ERR, "%s %s at %s:%u: %s", link->state == LINK_UP ? "lost" : "cannot use",
+                 role_of(link), link->address.host, link->address.port, cause);
     link->has_failed = true;
     event_active(link->context->link_changed, 0, 0);
     disconnect(link);
@@ -161,8 +129,9 @@ static bool start_connecting(struct link *link, const struct addrinfo *to)
     event_assign(&link->read_event, context->loop.base, descriptor, EV_READ | EV_PERSIST,
                  on_readable, link);
     event_assign(&link->write_event, context->loop.base, descriptor, EV_WRITE, on_writable, link);
+    const char *name = context->redis.server_name ? context->redis.server_name : link->address.host;
     if (context->redis.tls)
-        link->stream.tls = tls_session_create(context->redis.tls, descriptor, link->address.host);
+        link->stream.tls = tls_session_create(context->redis.tls, descriptor, name);
     link->reader = redisReaderCreate();
     return link->reader && (link->stream.tls || !context->redis.tls) &&
            (connect(descriptor, to->ai_addr, to->ai_addrlen) == 0 || errno == EINPROGRESS) &&
@@ -239,10 +208,12 @@ static void on_writable(evutil_socket_t descriptor, short events, void *argument
     if (link->state == LINK_CONNECTING) {
         int failure = 0;
         getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof(failure)});
-        if (failure || event_add(&link->read_event, NULL) != 0)
+        if (failure || event_add(&link->read_event, NULL) != 0) {
             try_next_candidate(link, strerror(failure ? failure : errno));
-        else
-            greet(link);
+        } else {
+            link->state = LINK_GREETING;
+            checkup_greet(link);
+        }
         return;
     }
     if (link->output.failed) {
@@ -268,9 +239,9 @@ static const char *deliver_replies(struct link *link)
     while (!link->complaint && redisReaderGetReply(link->reader, &reply) == REDIS_OK && reply) {
         struct link_call *call = STAILQ_FIRST(&link->calls);
         if (call) {
-            STAILQ_REMOVE_HEAD(&link->calls, queue);
             link->round_trip_us = now_us - call->sent_us;
-            call->answered(call, reply);
+            link->heard_us = now_us;
+            answer_first_call(link, reply);
         } else {
             link->complaint = "it sent a reply to no command";
         }
@@ -301,48 +272,51 @@ static void on_readable(evutil_socket_t descriptor, short events, void *argument
         event_active(&link->write_event, EV_WRITE, 0);
 }
 
-static int64_t silence_us(const struct link *link, int64_t now_us)
+/* Time. */
+
+static bool is_overdue(const struct link *link, const struct link_call *call, int64_t now_us)
 {
     const struct link_call *oldest = STAILQ_FIRST(&link->calls);
-    return oldest ? now_us - oldest->sent_us : 0;
-}
-
-static void report_overdue_calls(struct link *link, int64_t now_us)
-{
-    for (struct link_call *call = STAILQ_FIRST(&link->calls);
-         call && now_us - call->sent_us > link->context->redis.timeout_us;
-         call = STAILQ_NEXT(call, queue)) {
-        if (call->overdue)
-            call->overdue(call);
-    }
+    return now_us - call->sent_us > link->context->redis.timeout_us ||
+           now_us - MAX(oldest->sent_us, link->heard_us) > LONGEST_WAIT_US;
 }
 
 void link_tick(struct link *link, int64_t now_us)
 {
-    report_overdue_calls(link, now_us);
+    struct link_call *oldest = STAILQ_FIRST(&link->calls);
+    for (struct link_call *call = oldest; call && is_overdue(link, call, now_us);
+         call = STAILQ_NEXT(call, queue)) {
+        if (call->overdue)
+            call->overdue(call);
+    }
     int64_t patience_us = MAX(PATIENCE_US, link->context->redis.timeout_us);
-    bool hello_waits =
-        !STAILQ_EMPTY(&link->calls) && STAILQ_FIRST(&link->calls)->sent_us <= link->ping.sent_us;
     if (link->state == LINK_DOWN)
         start_resolving(link);
     else if (link->state == LINK_CONNECTING && now_us - link->attempt_us > patience_us)
         try_next_candidate(link, strerror(ETIMEDOUT));
-    else if (silence_us(link, now_us) > patience_us)
+    else if (oldest && now_us - oldest->sent_us > patience_us)
         give_up(link, "it does not answer");
-    else if (link->state == LINK_UP && !hello_waits && now_us - link->hello.sent_us > HEARTBEAT_US)
-        send_hello(link, (const char *[]){"HELLO", "2", NULL});
+    else if (link->state == LINK_UP && !link->is_sentinel)
+        checkup_read_clock(link, now_us);
 }
 
 const char *link_trouble(const struct link *link, int64_t now_us)
 {
     if (link->state != LINK_UP)
         return FAULT_UNREACHABLE;
-    if (link->is_loading)
+    if (link->checkup.is_loading)
         return FAULT_LOADING;
-    return silence_us(link, now_us) > link->context->redis.timeout_us ? FAULT_SILENT : NULL;
+    const struct link_call *oldest = STAILQ_FIRST(&link->calls);
+    return oldest && is_overdue(link, oldest, now_us) ? FAULT_SILENT : NULL;
 }
 
-struct link *link_create(struct redis_context *context, const struct redis_address *address)
+bool link_is_coming_up(const struct link *link, int64_t now_us)
+{
+    return link->state != LINK_UP && !link->has_failed && now_us - link->heard_us < LONGEST_WAIT_US;
+}
+
+struct link *link_create(struct redis_context *context, const struct redis_address *address,
+                         bool is_sentinel)
 {
     struct link *link = malloc(sizeof(*link));
     if (!link)
@@ -352,9 +326,8 @@ struct link *link_create(struct redis_context *context, const struct redis_addre
         .address = *address,
         .stream.descriptor = -1,
         .calls = STAILQ_HEAD_INITIALIZER(link->calls),
-        .hello.answered = on_hello,
-        .ping.answered = on_ping,
-        .memory_info.answered = on_memory_info,
+        .is_sentinel = is_sentinel,
+        .heard_us = context_now_us(context),
     };
     start_resolving(link);
     return link;

@@ -2,18 +2,20 @@
 
 #include "base/decimal.h"
 #include "base/log.h"
+#include "store/redis/checkup.h"
 
 #include <sys/param.h>
 
 #define TICK_US 100000
 #define REFRESH_US (5 * RL_SECOND)
 #define REFUSAL_COUNTS_US RL_SECOND
-#define REFUSAL_LOG_INTERVAL_US (60 * RL_SECOND)
 
-#define FAULT_REFUSED "Redis refused a command; the daemon's log has its reason"
 #define FAULT_NO_OWNER "no Redis server has some of the slots"
 /* Moving on to the next of several separate servers would refill every bucket. */
 #define FAULT_NOT_A_CLUSTER "store.redis lists several servers, but they are not a Cluster"
+#define FAULT_REPLICA_LISTED                                                                       \
+    "store.redis lists a replica beside its primary: list only the primary, or use "               \
+    "store.sentinels"
 
 static struct link *link_to(struct nodes *nodes, struct text host, int64_t port)
 {
@@ -24,7 +26,7 @@ static struct link *link_to(struct nodes *nodes, struct text host, int64_t port)
     }
     struct redis_address address = {.port = (uint16_t)port};
     memcpy(address.host, host.bytes, MIN(host.length, MAX_HOST_BYTES));
-    return *end = link_create(nodes->context, &address);
+    return *end = link_create(nodes->context, &address, false);
 }
 
 /* A node that does not know its own host leaves it empty. */
@@ -38,23 +40,27 @@ static struct way way_over(struct link *link)
 {
     if (!link)
         return (struct way){.fault = FAULT_NO_MEMORY};
-    const char *trouble = link_trouble(link, context_now_us(link->context));
+    int64_t now_us = context_now_us(link->context);
+    const char *trouble = link_trouble(link, now_us);
     if (!trouble)
         return (struct way){.link = link};
-    return (struct way){.fault = link->state == LINK_UP || link->has_failed ? trouble : NULL};
+    return (struct way){.fault = link_is_coming_up(link, now_us) ? NULL : trouble};
 }
 
 struct way nodes_way(struct nodes *nodes, uint16_t slot)
 {
     if (nodes->owners[slot])
         return way_over(nodes->owners[slot]);
-    for (const struct link *link = nodes->links; link; link = link->next) {
-        if (link->state == LINK_UP && !link->is_cluster && nodes->links->next)
-            return (struct way){.fault = FAULT_NOT_A_CLUSTER};
-        if (!link->has_failed)
+    if (nodes->misconfiguration)
+        return (struct way){.fault = nodes->misconfiguration};
+    if (nodes->sentinels.count > 0)
+        return (struct way){
+            .fault = sentinels_trouble(&nodes->sentinels, context_now_us(nodes->context))};
+    for (struct link *link = nodes->links; link; link = link->next) {
+        if (!way_over(link).fault)
             return (struct way){0};
     }
-    return (struct way){.fault = FAULT_UNREACHABLE};
+    return (struct way){.fault = nodes->links ? way_over(nodes->links).fault : FAULT_UNREACHABLE};
 }
 
 struct way nodes_way_patiently(struct nodes *nodes, uint16_t slot)
@@ -74,7 +80,7 @@ struct way nodes_redirect(struct nodes *nodes, const struct link *from, struct t
     if (!has_slot || !colon ||
         !decimal_parse_integer(text_between(colon + 1, target.bytes + target.length), 1, UINT16_MAX,
                                &port))
-        return (struct way){.fault = nodes_note_refusal(nodes, from, whole)};
+        return (struct way){.fault = link_note_refusal(from, whole)};
 
     struct link *link = link_named_by(nodes, from, text_between(target.bytes, colon), port);
     if (lasting) {
@@ -84,19 +90,31 @@ struct way nodes_redirect(struct nodes *nodes, const struct link *from, struct t
     return way_over(link);
 }
 
-const char *nodes_note_refusal(struct nodes *nodes, const struct link *link, struct text error)
+static void give_all_slots_to(struct nodes *nodes, struct link *link)
 {
-    nodes->refused_us = context_now_us(nodes->context);
-    if (nodes->refused_us - nodes->refusal_logged_us > REFUSAL_LOG_INTERVAL_US) {
-        nodes->refusal_logged_us = nodes->refused_us;
-        log_line(LOG_ERR, "Redis at %s:%u answered: %.*s", link->address.host, link->address.port,
-                 (int)error.length, error.bytes);
-    }
-    return FAULT_REFUSED;
+    nodes->slot_count = MAX(nodes->slot_count, 1);
+    for (size_t slot = 0; slot < nodes->slot_count; slot++)
+        nodes->owners[slot] = link;
 }
+
+bool nodes_keep_slots_apart(struct nodes *nodes, struct link *link)
+{
+    if (link->checkup.is_cluster)
+        return false;
+    if (!nodes_are_cluster(nodes)) {
+        log_line(LOG_INFO, "Redis at %s:%u has shards, so each command will keep to one slot",
+                 link->address.host, link->address.port);
+        nodes->slot_count = REDIS_SLOTS;
+        give_all_slots_to(nodes, nodes->owners[0]);
+    }
+    return true;
+}
+
+/* Readiness. */
 
 static const char *find_trouble(struct nodes *nodes)
 {
+    bool has_doubt = false;
     for (size_t slot = 0; slot < MAX(nodes->slot_count, 1); slot++) {
         if (slot > 0 && nodes->owners[slot] == nodes->owners[slot - 1])
             continue;
@@ -105,10 +123,42 @@ static const char *find_trouble(struct nodes *nodes)
             return way.fault;
         if (!way.link)
             return nodes->slot_count && !nodes->owners[slot] ? FAULT_NO_OWNER : FAULT_UNREACHABLE;
+        has_doubt |= !way.link->checkup.takes_writes;
     }
-    bool refuses = context_now_us(nodes->context) - nodes->refused_us < REFUSAL_COUNTS_US;
-    return refuses ? FAULT_REFUSED : NULL;
+    if (context_now_us(nodes->context) - nodes->context->refused_us < REFUSAL_COUNTS_US)
+        return FAULT_REFUSED;
+    return has_doubt ? FAULT_UNREACHABLE : NULL;
 }
+
+static const struct link *owner_of_tag(const struct nodes *nodes, unsigned tag)
+{
+    char key[NUMBER_ROOM];
+    snprintf(key, sizeof(key), "{%u}", tag);
+    return nodes->owners[nodes_are_cluster(nodes) ? redis_key_slot(text_of(key)) : 0];
+}
+
+static bool has_slots(const struct nodes *nodes, const struct link *link)
+{
+    size_t slot = 0;
+    while (slot < nodes->slot_count && nodes->owners[slot] != link)
+        slot++;
+    return slot < nodes->slot_count;
+}
+
+/* Every slot has a tag below 110,000, so the search ends. */
+static void probe_primaries(struct nodes *nodes, int64_t now_us)
+{
+    for (struct link *link = nodes->links; link; link = link->next) {
+        if (link->state != LINK_UP || !checkup_is_due(&link->checkup.probe, now_us) ||
+            !has_slots(nodes, link))
+            continue;
+        while (owner_of_tag(nodes, link->checkup.probe_tag) != link)
+            link->checkup.probe_tag++;
+        checkup_probe(link);
+    }
+}
+
+/* Learning who has which slot. */
 
 /* A range is [first slot, last slot, [host, port, ...], replicas...]. */
 static void read_range(struct nodes *nodes, const struct link *teller, const redisReply *range)
@@ -130,9 +180,10 @@ static void on_slots(struct link_call *call, const redisReply *reply)
     if (!reply)
         return;
     if (reply->type == REDIS_REPLY_ERROR)
-        nodes_note_refusal(nodes, teller, reply_text(reply));
+        link_note_refusal(teller, reply_text(reply));
     for (size_t i = 0; i < reply->elements; i++)
         read_range(nodes, teller, reply->element[i]);
+    probe_primaries(nodes, context_now_us(nodes->context));
     nodes->trouble = find_trouble(nodes);
 }
 
@@ -149,38 +200,77 @@ static struct link *next_to_ask(struct nodes *nodes, int64_t now_us)
     return link;
 }
 
+static void note_misconfiguration(struct nodes *nodes)
+{
+    const char *fault = FAULT_NOT_A_CLUSTER;
+    for (const struct link *link = nodes->links; link; link = link->next) {
+        if (link->checkup.is_replica)
+            fault = FAULT_REPLICA_LISTED;
+    }
+    if (fault != nodes->misconfiguration)
+        log_line(LOG_ERR, "%s", fault);
+    nodes->misconfiguration = fault;
+}
+
 static void learn_slots(struct nodes *nodes, int64_t now_us)
 {
     bool is_due = nodes->map_is_stale || find_trouble(nodes) ||
                   now_us - nodes->slots_call.sent_us > REFRESH_US;
     struct link *link = is_due && !nodes->asked ? next_to_ask(nodes, now_us) : NULL;
-    if (link && link->is_cluster) {
+    if (link && link->checkup.is_cluster) {
         nodes->slot_count = REDIS_SLOTS;
         nodes->map_is_stale = false;
+        nodes->misconfiguration = NULL;
         nodes->asked = link;
         link_send(link, &nodes->slots_call, (const char *[]){"CLUSTER", "SLOTS", NULL});
     } else if (link && !nodes->links->next) {
-        nodes->slot_count = 1;
-        nodes->owners[0] = link;
+        give_all_slots_to(nodes, link);
+    } else if (link) {
+        note_misconfiguration(nodes);
     }
+}
+
+/* An earlier epoch is believed only once the primary has failed: the Sentinel may be behind the
+ * times, or all of them may have been set up anew. */
+static void follow_sentinels(struct nodes *nodes, int64_t now_us)
+{
+    const struct sentinel *latest = sentinels_consult(&nodes->sentinels, now_us);
+    const struct link *current = nodes->owners[0];
+    if (!latest || (current && !current->has_failed && latest->epoch <= nodes->primary_epoch))
+        return;
+    struct link *link = link_to(nodes, text_of(latest->primary.host), latest->primary.port);
+    if (!link)
+        return;
+    if (link != current)
+        log_line(LOG_INFO, "the primary is at %s:%u", link->address.host, link->address.port);
+    nodes->primary_epoch = latest->epoch;
+    give_all_slots_to(nodes, link);
+}
+
+/* All daemons choose the same server's: the first slot's, for as long as that is up. */
+static void follow_clock(struct nodes *nodes)
+{
+    const struct link *link = nodes->owners[0];
+    if (!link || link->state != LINK_UP) {
+        for (link = nodes->links; link && link->state != LINK_UP;)
+            link = link->next;
+    }
+    if (link)
+        nodes->context->clock_offset_us = link->checkup.clock_offset_us;
 }
 
 static void review(evutil_socket_t unused, short events, void *argument)
 {
     (void)unused, (void)events;
     struct nodes *nodes = argument;
-    learn_slots(nodes, context_now_us(nodes->context));
+    int64_t now_us = context_now_us(nodes->context);
+    if (nodes->sentinels.count > 0)
+        follow_sentinels(nodes, now_us);
+    else
+        learn_slots(nodes, now_us);
+    follow_clock(nodes);
+    probe_primaries(nodes, now_us);
     nodes->trouble = find_trouble(nodes);
-}
-
-static bool has_left_the_cluster(const struct nodes *nodes, const struct link *link)
-{
-    if (link->is_configured || link->state != LINK_DOWN)
-        return false;
-    size_t slot = 0;
-    while (slot < REDIS_SLOTS && nodes->owners[slot] != link)
-        slot++;
-    return slot == REDIS_SLOTS;
 }
 
 static void tick(evutil_socket_t unused, short events, void *argument)
@@ -188,7 +278,7 @@ static void tick(evutil_socket_t unused, short events, void *argument)
     struct nodes *nodes = argument;
     int64_t now_us = context_now_us(nodes->context);
     for (struct link **place = &nodes->links, *link; (link = *place);) {
-        if (has_left_the_cluster(nodes, link)) {
+        if (!link->is_configured && link->state == LINK_DOWN && !has_slots(nodes, link)) {
             *place = link->next;
             link_destroy(link);
         } else {
@@ -196,6 +286,7 @@ static void tick(evutil_socket_t unused, short events, void *argument)
             place = &link->next;
         }
     }
+    sentinels_tick(&nodes->sentinels, now_us);
     review(unused, events, nodes);
 }
 
@@ -209,6 +300,8 @@ bool nodes_init(struct nodes *nodes, struct redis_context *context)
     context->link_changed = event_new(context->loop.base, -1, 0, review, nodes);
     if (!nodes->tick || !context->link_changed || event_add(nodes->tick, &interval) != 0)
         return false;
+    if (context->redis.primary)
+        return sentinels_init(&nodes->sentinels, context);
     for (size_t i = 0; i < context->redis.address_count; i++) {
         const struct redis_address *address = &context->redis.addresses[i];
         struct link *link = link_to(nodes, text_of(address->host), address->port);
@@ -222,6 +315,7 @@ bool nodes_init(struct nodes *nodes, struct redis_context *context)
 void nodes_finish(struct nodes *nodes)
 {
     memset(nodes->owners, 0, sizeof(nodes->owners));
+    sentinels_finish(&nodes->sentinels);
     for (struct link *link; (link = nodes->links);) {
         nodes->links = link->next;
         link_destroy(link);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/redis/format.h"
-#include "store/redis/link.h"
+#include "store/redis/sentinels.h"
 
 struct nodes {
     struct redis_context *context;
@@ -19,8 +19,10 @@ struct nodes {
     struct link *asked; /* for the slots, while it has not answered */
     size_t askings;
     bool map_is_stale;
-    int64_t refused_us;
-    int64_t refusal_logged_us;
+    const char *misconfiguration; /* why the listed servers cannot be used */
+
+    struct sentinels sentinels;
+    int64_t primary_epoch;
 };
 
 /* Takes it zeroed, and starts connecting. Finish it even on failure, once the resolvers have ended:
@@ -46,5 +48,6 @@ struct way nodes_way_patiently(struct nodes *nodes, uint16_t slot);
 struct way nodes_redirect(struct nodes *nodes, const struct link *from, struct text target,
                           bool lasting);
 
-/* Logs an error that a server gave instead of doing as asked, and returns it as a fault. */
-const char *nodes_note_refusal(struct nodes *nodes, const struct link *link, struct text error);
+/* For a lone server that refuses keys of several slots: it hides shards, so it is from now on a
+ * Cluster of one. Returns false for a real Cluster, where slots were kept apart already. */
+bool nodes_keep_slots_apart(struct nodes *nodes, struct link *link);

@@ -86,7 +86,8 @@ static void enter(struct queue *queue, struct entry *entry)
     for (; entry->guess_count < transaction_key_count(transaction); entry->guess_count++) {
         entry->guesses[entry->guess_count] =
             guesses_hold(&queue->guesses, transaction_key(transaction, entry->guess_count),
-                         entry->guess_count >= transaction->count, &transaction->moment);
+                         entry->guess_count >= transaction->count,
+                         entry->arrived_us + context_of(queue)->clock_offset_us);
         if (!entry->guesses[entry->guess_count]) {
             entry->fault = FAULT_NO_MEMORY;
             STAILQ_INSERT_TAIL(&queue->round.retired, entry, link);
@@ -121,7 +122,10 @@ void queue_admit(struct queue *queue, struct store_submission *submission)
     struct entry *entry = (struct entry *)(pending + 1);
     struct guess **guesses = (struct guess **)(entry + made.open_entries);
     for (struct store_request *request = submission->requests; request; request = request->next) {
-        *entry = (struct entry){.pending = pending, .request = request, .guesses = guesses};
+        *entry = (struct entry){.pending = pending,
+                                .request = request,
+                                .arrived_us = request->transaction.moment.now_us,
+                                .guesses = guesses};
         enter(queue, entry++);
         guesses += transaction_key_count(&request->transaction);
     }
@@ -265,10 +269,11 @@ static void dispatch(evutil_socket_t unused, short events, void *argument)
     (void)unused, (void)events;
     struct queue *queue = argument;
     struct round *round = &queue->round;
-    round->now_us = context_now_us(context_of(queue));
-    round->skew_us = clock_skew_us(context_of(queue)->options.clock, round->now_us);
+    int64_t now_us = context_now_us(context_of(queue));
+    round->clock_offset_us = context_of(queue)->clock_offset_us;
+    round->now_us = now_us + round->clock_offset_us;
     /* First, so that a reply past its deadline grants nothing. */
-    expire_awaited(queue, round->now_us);
+    expire_awaited(queue, now_us);
 
     form_cohorts(queue);
     for (struct cohort *cohort; (cohort = LIST_FIRST(&queue->due));) {

@@ -4,8 +4,8 @@
  *   queue   holds it to its deadline, and joins it to the others that wait on the same buckets
  *   cohort   applies the rule to a guess at those buckets, again until Redis confirms the guess
  *   commit    sends the compare-and-set script, and follows redirects
- *   nodes   knows which server has which slot
- *   link    is one connection */
+ *   nodes   knows which server has which slot, from the servers or from `sentinels`
+ *   link    is one connection, on which `checkup` logs in and watches the server */
 #pragma once
 
 #include "store/redis/options.h"

@@ -106,8 +106,7 @@ static void on_page(struct link_call *call, const redisReply *reply)
     const char **fault = &scan->job->job.fault;
     event_active(&scan->wakeup, 0, 0);
     if (!reply || reply->elements != 2) {
-        *fault =
-            reply ? nodes_note_refusal(scan->nodes, scan->primary, reply_text(reply)) : FAULT_LOST;
+        *fault = reply ? link_note_refusal(scan->primary, reply_text(reply)) : FAULT_LOST;
         return;
     }
     for (size_t i = 0; i < reply->element[1]->elements && !*fault; i++) {
@@ -130,6 +129,10 @@ static bool ask_for_page(struct scan *scan)
     const char *cursor = way.link == scan->primary ? scan->cursor : "0";
     scan->primary = way.link;
     scan->rounds = 0;
+    if (scan->job->sweep) {
+        scan->job->sweep->now_us = context_redis_now_us(scan->nodes->context);
+        scan->job->sweep->skew_us = 0;
+    }
     clear_page(scan);
     link_send(
         way.link, &scan->call,
