@@ -125,26 +125,35 @@ sources = files(
   openssl.found() ? 'net/tls.c' : 'net/tls_absent.c',
 )
 
+embedded = []
+foreach page : ['openapi.json', 'status.css', 'status.html', 'status.js']
+  embedded += 'protocol/http/pages' / page
+endforeach
+
 if hiredis.found()
   sources += files(
     'store/redis/checkup.c',
     'store/redis/cohort.c',
     'store/redis/commit.c',
+    'store/redis/draft.c',
     'store/redis/format.c',
     'store/redis/guesses.c',
+    'store/redis/hot.c',
     'store/redis/link.c',
     'store/redis/nodes.c',
     'store/redis/queue.c',
     'store/redis/redis.c',
     'store/redis/scan.c',
     'store/redis/sentinels.c',
+    'store/redis/takes.c',
   )
+  embedded += 'store/redis/commit.lua'
 endif
 
-foreach page : ['openapi.json', 'status.css', 'status.html', 'status.js']
+foreach file : embedded
   sources += custom_target(
-    input: 'protocol/http/pages' / page,
-    output: page + '.inc',
+    input: file,
+    output: '@PLAINNAME@.inc',
     command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed -E "s/[0-9]+/&,/g"', '@INPUT@'],
     capture: true,
   )

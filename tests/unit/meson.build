@@ -40,3 +40,20 @@ test(
   ),
   verbose: true,
 )
+
+# Its own clock, timers and links take the place of the daemon's, which are then never linked in.
+if hiredis.found()
+  test(
+    'fleet',
+    executable(
+      'test-fleet',
+      'fleet/fleet.c',
+      'fleet/server.c',
+      'fleet/test_fleet.c',
+      'fleet/timeline.c',
+      dependencies: [internals, cmocka],
+      build_by_default: false,
+    ),
+    verbose: true,
+  )
+endif

@@ -1,14 +1,18 @@
 #include "store/redis/cohort.h"
 
+#include "store/redis/draft.h"
+#include "store/redis/takes.h"
+
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define FAULT_FOREIGN "this bucket's key in Redis holds something that is not a bucket"
 #define FAULT_PUT_OFF "a slot that the request names is moving, or its server is not connected"
 #define FAULT_STUCK "another daemon changed a bucket in the middle of a check across slots"
 
 void cohort_add(struct cohort *cohort, struct entry *entry)
 {
+    assert(cohort->state == COHORT_FORMING);
     STAILQ_INSERT_TAIL(&cohort->entries, entry, link);
     for (size_t i = 0; i < entry->guess_count; i++) {
         struct guess *guess = entry->guesses[i];
@@ -43,23 +47,9 @@ void cohort_disband(struct cohort *cohort, struct guesses *guesses)
             guess->item.held.length = 0;
         guesses_release(guesses, guess);
     }
+    buffer_finish(&cohort->takes.demands);
+    buffer_finish(&cohort->takes.grants);
     free(cohort->parts);
-}
-
-/* Retires each entry for which `stays` is false, and returns whether there was one. */
-static bool sift_entries(struct cohort *cohort, bool (*stays)(struct entry *, const struct round *),
-                         struct round *round)
-{
-    struct entries entries = STAILQ_HEAD_INITIALIZER(entries);
-    STAILQ_CONCAT(&entries, &cohort->entries);
-    bool has_retired = false;
-    for (struct entry *entry; (entry = STAILQ_FIRST(&entries));) {
-        STAILQ_REMOVE_HEAD(&entries, link);
-        struct entries *list = stays(entry, round) ? &cohort->entries : &round->retired;
-        STAILQ_INSERT_TAIL(list, entry, link);
-        has_retired |= list == &round->retired;
-    }
-    return has_retired;
 }
 
 /* Starting a round. */
@@ -90,80 +80,8 @@ static bool form_parts(struct cohort *cohort, const struct nodes *nodes)
     return true;
 }
 
-static void rewind_to_base(struct guess *guess, const struct round *round)
-{
-    struct part *part = guess->part;
-    if (part->state == PART_OPEN) {
-        redis_value_set(&guess->base, buffer_text(&guess->item.held));
-        redis_value_unmark(&guess->base);
-    }
-    struct record record;
-    enum value_kind kind = redis_value_read(&guess->base, &record, round->likely_limit);
-    redis_value_set(&guess->item.next, buffer_text(&guess->base));
-    guess->fault = kind == VALUE_FOREIGN ? FAULT_FOREIGN : NULL;
-    if (guess->base.failed || guess->item.next.failed)
-        guess->fault = FAULT_NO_MEMORY;
-    guess->expiry_us = kind == VALUE_BUCKET ? record_expiry_us(&record, FULL_GRACE, 0) : RL_NEVER;
-    part->commit.items = NULL;
-    part->commit.item_count = 0;
-    part->is_sent = false;
-    part->fewest_tokens = INT64_MAX;
-}
-
-/* Returns false if the entry has no part in the commit. */
-static bool apply(struct entry *entry, const struct round *round)
-{
-    if (!entry_is_awaited(entry))
-        return false;
-    struct transaction *transaction = &entry->request->transaction;
-    transaction->moment.now_us = entry->arrived_us + round->clock_offset_us;
-    transaction->moment.skew_us = 0;
-    struct record copies[MAX_KEYS];
-    struct record *records[MAX_KEYS];
-    for (size_t i = 0; i < entry->guess_count; i++) {
-        entry->fault = entry->guesses[i]->fault;
-        if (entry->fault)
-            return false;
-        size_t first = 0;
-        while (entry->guesses[first] != entry->guesses[i])
-            first++;
-        records[i] = &copies[first];
-        redis_value_read(&entry->guesses[i]->item.next, records[i],
-                         transaction->steps[i % transaction->count].limit);
-    }
-
-    entry->request->failure = rule_apply(transaction, records, transaction->count);
-    for (size_t i = 0; i < entry->guess_count && !entry->request->failure; i++) {
-        struct guess *guess = entry->guesses[i];
-        const struct record *record = records[i]->fate == RECORD_WRITTEN ? records[i] : NULL;
-        if (transaction->action != ACTION_REMOVE)
-            guess->remaining = transaction->steps[i % transaction->count].outcome.state.remaining;
-        if (records[i]->fate == RECORD_KEPT_AS_IS)
-            continue;
-        redis_value_write(&guess->item.next, record, round->writer);
-        guess->expiry_us = record ? record_expiry_us(record, FULL_GRACE, 0) : RL_NEVER;
-    }
-    return true;
-}
-
-static void add_to_part(struct guess *guess, int64_t now_us)
-{
-    struct commit_item *item = &guess->item;
-    struct part *part = guess->part;
-    item->ttl_ms = guess->expiry_us == RL_NEVER ? 0 : MAX(guess->expiry_us - now_us, 0) / 1000 + 1;
-    item->next_item = part->commit.items;
-    part->commit.items = item;
-    part->commit.item_count++;
-    part->fewest_tokens = MIN(part->fewest_tokens, guess->remaining);
-
-    /* Even a part that changes nothing is sent once, to confirm the guess. */
-    if (part->state == PART_OPEN)
-        part->is_sent = !STAILQ_EMPTY(&guess->cohort->entries);
-    else if (part->state == PART_APPLIED)
-        part->is_sent |= !redis_value_equal(&item->next, &item->held);
-}
-
-static void hold_back_the_fullest(struct cohort *cohort)
+/* Takes cannot be undone. Else the fullest is the least likely to deny, and most likely shared. */
+static void hold_back_the_last(struct cohort *cohort)
 {
     struct part *fullest = NULL;
     size_t open_count = 0;
@@ -176,43 +94,27 @@ static void hold_back_the_fullest(struct cohort *cohort)
             fullest = part;
     }
     if (open_count > 1)
-        fullest->is_sent = false;
+        (cohort->hot ? cohort->hot : fullest)->is_sent = false;
 }
 
-static bool fail_for_memory(struct entry *entry, const struct round *round)
+static void fail_for_memory(struct cohort *cohort, struct round *round)
 {
-    (void)round;
-    entry->fault = FAULT_NO_MEMORY;
-    return false;
-}
-
-static void apply_to_guesses(struct cohort *cohort, struct round *round)
-{
-    struct guess *guess;
-    STAILQ_FOREACH (guess, &cohort->guesses, member)
-        rewind_to_base(guess, round);
-    sift_entries(cohort, apply, round);
-    /* A value that was cut short must not be sent, and nor must the rest of its transaction. */
-    bool is_whole = true;
-    STAILQ_FOREACH (guess, &cohort->guesses, member)
-        is_whole &= !guess->item.next.failed;
-    if (!is_whole) {
-        sift_entries(cohort, fail_for_memory, round);
-        return;
-    }
-    STAILQ_FOREACH (guess, &cohort->guesses, member) {
-        if (!guess->fault)
-            add_to_part(guess, round->now_us);
-    }
-    hold_back_the_fullest(cohort);
+    struct entry *entry;
+    STAILQ_FOREACH (entry, &cohort->entries, link)
+        entry->fault = FAULT_NO_MEMORY;
+    STAILQ_CONCAT(&round->retired, &cohort->entries);
+    for (size_t i = 0; i < cohort->part_count; i++)
+        cohort->parts[i].is_sent = false;
 }
 
 void cohort_start_round(struct cohort *cohort, const struct nodes *nodes, struct round *round)
 {
-    if (cohort->parts || form_parts(cohort, nodes))
-        apply_to_guesses(cohort, round);
+    assert(cohort->state == COHORT_FORMING || cohort->state == COHORT_DUE);
+    cohort->state = COHORT_SENT;
+    if ((cohort->parts || form_parts(cohort, nodes)) && draft_round(cohort, round))
+        hold_back_the_last(cohort);
     else
-        sift_entries(cohort, fail_for_memory, round);
+        fail_for_memory(cohort, round);
 
     for (size_t i = 0; i < cohort->part_count; i++) {
         struct part *part = &cohort->parts[i];
@@ -226,7 +128,7 @@ void cohort_start_round(struct cohort *cohort, const struct nodes *nodes, struct
         event_active(&cohort->answered, 0, 0);
 }
 
-/* Judging a round. */
+/* Ending a round. */
 
 /* Whether what the cohort wrote, and can no longer correct, took at least what it should have. */
 static bool has_paid_enough(const struct guess *guess)
@@ -242,14 +144,21 @@ static bool has_paid_enough(const struct guess *guess)
     return record_has_no_more_than(&written, &due);
 }
 
-static void note_outcome(struct part *part)
+static enum part_state state_after(enum part_state state, enum commit_outcome outcome)
 {
-    if (part->commit.outcome == COMMIT_APPLIED)
-        part->state = PART_APPLIED;
-    else if (part->commit.outcome == COMMIT_FAILED)
-        part->state = PART_FAILED;
-    else if (part->commit.outcome == COMMIT_CONFLICTED && part->state == PART_APPLIED)
-        part->state = PART_STUCK;
+    assert(state == PART_OPEN || state == PART_APPLIED);
+    switch (outcome) {
+    case COMMIT_APPLIED:
+        return PART_APPLIED;
+    case COMMIT_TAKEN:
+        return PART_TAKEN;
+    case COMMIT_CONFLICTED:
+        return state == PART_APPLIED ? PART_STUCK : PART_OPEN;
+    case COMMIT_PUT_OFF:
+        return state;
+    default:
+        return PART_FAILED;
+    }
 }
 
 /* Or the requests that only share a bucket with it would miss their deadline too. */
@@ -273,52 +182,80 @@ static void note_what_was_written(struct guess *guess)
     }
 }
 
-static bool names_no_failed_part(struct entry *entry, const struct round *round)
+static void note_outcomes(struct cohort *cohort, const struct round *round)
 {
-    (void)round;
-    for (size_t i = 0; i < entry->guess_count; i++) {
-        if (entry->guesses[i]->part->state == PART_FAILED)
-            entry->fault = entry->guesses[i]->part->commit.fault;
-    }
-    return entry->fault == NULL;
-}
-
-static bool is_unfinished(const struct part *part)
-{
-    return (part->state == PART_OPEN && part->commit.item_count > 0) ||
-           (part->state == PART_APPLIED && part->is_sent && part->commit.outcome == COMMIT_PUT_OFF);
-}
-
-enum cohort_verdict cohort_judge(struct cohort *cohort, struct round *round, int64_t *pause_us)
-{
-    *pause_us = 0;
-    /* A round without entries was an undoing, which is tried once. */
-    if (STAILQ_EMPTY(&cohort->entries))
-        return COHORT_OVER;
-
     for (size_t i = 0; i < cohort->part_count; i++) {
         struct part *part = &cohort->parts[i];
-        if (part->is_sent)
-            note_outcome(part);
-        if (part->is_sent && cohort->part_count > 1)
+        if (!part->is_sent)
+            continue;
+        part->state = state_after(part->state, part->commit.outcome);
+        if (part->state == PART_TAKEN)
+            takes_read(cohort, round);
+        if (cohort->part_count > 1)
             give_up_if_long_put_off(part, round->timeout_us);
     }
     struct guess *guess;
     STAILQ_FOREACH (guess, &cohort->guesses, member)
         note_what_was_written(guess);
 
-    /* An entry that leaves changes what the others get, so they need another round. */
-    bool needs_round = sift_entries(cohort, names_no_failed_part, round);
-    bool has_written = false;
+    struct entry *entry;
+    STAILQ_FOREACH (entry, &cohort->entries, link) {
+        for (size_t i = 0; i < entry->guess_count; i++) {
+            if (entry->guesses[i]->part->state == PART_FAILED)
+                entry->fault = entry->guesses[i]->part->commit.fault;
+        }
+    }
+}
+
+static bool needs_another_round(const struct part *part)
+{
+    switch (part->state) {
+    case PART_OPEN:
+        return part->commit.item_count > 0;
+    case PART_APPLIED:
+        return part->is_sent && part->commit.outcome == COMMIT_PUT_OFF;
+    case PART_TAKEN: /* the outcomes have yet to be drawn from the reply */
+        return part->is_sent;
+    default:
+        return false;
+    }
+}
+
+/* Those that have come meanwhile could then join it. But where requests name many buckets,
+ * newcomers would bring new wrong guesses to every round. */
+static bool had_better_form_again(const struct cohort *cohort)
+{
+    bool was_put_off = false;
     for (size_t i = 0; i < cohort->part_count; i++) {
         const struct part *part = &cohort->parts[i];
-        needs_round |= is_unfinished(part);
-        has_written |= part->state != PART_OPEN;
-        if (part->is_sent && is_unfinished(part))
-            *pause_us = MAX(*pause_us, part->commit.pause_us);
+        if (part->state != PART_OPEN)
+            return false;
+        was_put_off |= part->is_sent && part->commit.outcome == COMMIT_PUT_OFF;
     }
-    if (needs_round)
-        return has_written ? COHORT_NEXT_ROUND : COHORT_REQUEUE;
-    STAILQ_CONCAT(&round->retired, &cohort->entries);
-    return COHORT_OVER;
+    return was_put_off || cohort->guess_count == 1;
+}
+
+int64_t cohort_end_round(struct cohort *cohort, struct round *round)
+{
+    assert(cohort->state == COHORT_SENT && cohort->unanswered == 0);
+    bool is_unfinished = false;
+    int64_t pause_us = 0;
+    /* A round without entries was an undoing, which is tried once. */
+    if (!STAILQ_EMPTY(&cohort->entries)) {
+        note_outcomes(cohort, round);
+        /* An entry that leaves changes what the others get. */
+        is_unfinished = entries_retire_faulty(&cohort->entries, &round->retired);
+        for (size_t i = 0; i < cohort->part_count; i++) {
+            const struct part *part = &cohort->parts[i];
+            is_unfinished |= needs_another_round(part);
+            if (part->is_sent && needs_another_round(part))
+                pause_us = MAX(pause_us, part->commit.pause_us);
+        }
+    }
+    if (!is_unfinished) {
+        STAILQ_CONCAT(&round->retired, &cohort->entries);
+        STAILQ_CONCAT(&cohort->entries, &cohort->deferred);
+    }
+    cohort->state = !is_unfinished || had_better_form_again(cohort) ? COHORT_OVER : COHORT_DUE;
+    return pause_us;
 }

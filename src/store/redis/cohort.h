@@ -1,42 +1,66 @@
 /* Requests that share buckets, and so share a commit. No bucket is in two cohorts.
  *
- * Each round applies the requests in order to the guessed values, and commits in the results, one
- * part for each slot. A wrong guess brings the true value for the next round. Where some parts were
- * applied and others not, the applied ones keep their old values as the base, so the next round
- * leaves them alone, corrects them or undoes them, and always by compare-and-set.
+ * A cohort has a part for each slot. Each round applies the requests in order to the guessed
+ * values, and commits the results. A wrong guess brings the true value for the next round. Where
+ * some parts were applied and others not, the applied ones keep their old values as the base, so
+ * the next round leaves them alone, corrects them or undoes them, and always by compare-and-set.
  *
  * A correction fails if another daemon has been there since, and then the tokens stay spent. So the
- * part with the most tokens, which is the least likely to deny and the most likely to be shared,
- * goes last. */
+ * part that is most likely to be shared goes last. */
 #pragma once
 
 #include "store/redis/entry.h"
 
-enum cohort_verdict {
-    COHORT_OVER,
-    COHORT_REQUEUE,    /* nothing was applied, so its entries can wait with the others again */
-    COHORT_NEXT_ROUND, /* some part was */
+/* FORMING -> SENT -> OVER
+ *            ^  |
+ *            |  v
+ *            DUE */
+enum cohort_state {
+    COHORT_FORMING, /* requests may still join */
+    COHORT_SENT,    /* a round is under way */
+    COHORT_DUE,     /* for another round */
+    COHORT_OVER,    /* entries that it still has were not applied, and can wait with the others */
+};
+
+/* OPEN -> APPLIED -> STUCK
+ *   |
+ *   +---> TAKEN            and from any but TAKEN to FAILED */
+enum part_state {
+    PART_OPEN,    /* Redis has none of it */
+    PART_APPLIED, /* by compare-and-set, so it can be corrected */
+    PART_STUCK,   /* applied, and another daemon has since built on that */
+    PART_TAKEN,   /* from hot values, which is final */
+    PART_FAILED,  /* with its commit's fault, which every request that names it gets */
+};
+
+/* A cohort's guesses in one slot. */
+struct part {
+    struct commit commit;
+    enum part_state state;
+    bool is_sent;          /* in this round */
+    int64_t fewest_tokens; /* in any of its buckets, after this round's requests */
 };
 
 struct cohort {
+    enum cohort_state state;
     struct entries entries;
+    struct entries deferred; /* which a later cohort is to decide */
     STAILQ_HEAD(, guess) guesses;
     size_t guess_count;
     struct part *parts; /* NULL until its first round */
     size_t part_count;
+    struct part *hot; /* the one that is sent as takes, if any */
+    struct takes takes;
 
     size_t unanswered;
     struct event answered; /* activated when the round's last part is */
 
     /* The queue's own. */
     struct queue *queue;
-    enum cohort_verdict verdict;
-    bool has_started;
-    bool is_pausing;
     LIST_ENTRY(cohort) link;
 };
 
-/* Where a round puts what it has for others. */
+/* What a round needs to know, and where it puts what it has for others. */
 struct round {
     int64_t now_us; /* on Redis's clock, which is also the wall clock of its records */
     int64_t clock_offset_us;
@@ -53,9 +77,8 @@ void cohort_add(struct cohort *cohort, struct entry *entry);
 void cohort_absorb(struct cohort *cohort, struct cohort *other);
 
 void cohort_start_round(struct cohort *cohort, const struct nodes *nodes, struct round *round);
-
-/* Once a round is answered. `pause_us` is how long to wait before acting on the verdict. */
-enum cohort_verdict cohort_judge(struct cohort *cohort, struct round *round, int64_t *pause_us);
+/* Once a round is answered. Returns how long to wait before acting on the new state. */
+int64_t cohort_end_round(struct cohort *cohort, struct round *round);
 
 /* Lets go of its guesses. */
 void cohort_disband(struct cohort *cohort, struct guesses *guesses);

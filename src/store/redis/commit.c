@@ -12,41 +12,18 @@
 #define ENDS_COMMIT 1
 #define MARKS_IF_WRONG 2
 
-/* ARGV is the flags and a mark, and then for each key the guess, the new value and its time to
- * live. The reply has an index and the value for each wrong guess; the index is negative if this
- * call marked the value. '?' stands for a value that can be nobody's guess. */
-static_assert(MAX_VALUE_BYTES == 5054, "the longest value that the script returns");
-static const char script[] =
-    "local values, wrong, first, right = redis.call('MGET', unpack(KEYS)), {}, 1, true\n"
-    "for i = 1, #KEYS do\n"
-    "  local flags, held, guess = ARGV[1]:byte(i) % 4, values[i], ARGV[3 * i]\n"
-    "  if not held then\n"
-    "    held = redis.call('EXISTS', KEYS[i]) == 1 and '?' or ''\n"
-    "  elseif held == '' or #held > 5054 then\n"
-    "    held = '?'\n"
-    "  end\n"
-    "  if held ~= guess then\n"
-    "    local marks = flags >= 2 and #held > 1 and held:byte(1) == guess:byte(1)\n"
-    "      and held:byte(-1) < 128\n"
-    "    if marks then\n"
-    "      redis.call('APPEND', KEYS[i], ARGV[2])\n"
-    "    end\n"
-    "    wrong[#wrong + 1] = marks and -i or i\n"
-    "    wrong[#wrong + 1] = marks and held .. ARGV[2] or held\n"
-    "    right = false\n"
-    "  end\n"
-    "  if flags % 2 == 1 then\n"
-    "    for j = first, right and i or 0 do\n"
-    "      local value, ttl = ARGV[3 * j + 1], ARGV[3 * j + 2]\n"
-    "      if value == ARGV[3 * j] then\n"
-    "      elseif value == '' then redis.call('DEL', KEYS[j])\n"
-    "      elseif ttl == '0' then redis.call('SET', KEYS[j], value)\n"
-    "      else redis.call('PSETEX', KEYS[j], ttl, value) end\n"
-    "    end\n"
-    "    first, right = i + 1, true\n"
-    "  end\n"
-    "end\n"
-    "return wrong\n";
+static_assert(MAX_VALUE_BYTES == 5054, "MAX_VALUE in commit.lua");
+static const char script[] = {
+#include "commit.lua.inc"
+    '\0'};
+
+/* Where things stand in the reply to takes. */
+enum {
+    TAKEN_ZERO,
+    TAKEN_TIME,
+    TAKEN_GRANTS,
+    TAKEN_VALUES,
+};
 
 /* One run of the script. */
 struct script_call {
@@ -114,6 +91,10 @@ static void put_arguments(const struct script_call *run)
         link_put(link, buffer_text(&item->next));
         put_integer(link, item->ttl_ms);
     }
+    if (run->commits->takes) {
+        link_put(link, buffer_text(&run->commits->takes->demands));
+        link_put(link, (struct text){(const char *)&link->context->writer, WRITER_BYTES});
+    }
 }
 
 static void ignore_reply(struct link_call *call, const redisReply *reply)
@@ -151,7 +132,7 @@ static void send_script_call(struct script_call *run, struct way way, enum manne
         run->preamble.answered = on_script_loaded;
         link_send(way.link, &run->preamble, (const char *[]){"SCRIPT", "LOAD", script, NULL});
     }
-    link_begin(way.link, &run->call, 5 + 4 * run->item_count);
+    link_begin(way.link, &run->call, (run->commits->takes ? 7 : 5) + 4 * run->item_count);
     link_put(way.link, text_of(manner == BY_NAME ? "EVALSHA" : "EVAL"));
     link_put(way.link, text_of(manner == BY_NAME ? nodes->script_name : script));
     put_arguments(run);
@@ -228,6 +209,25 @@ static void read_verdicts(const struct script_call *run, const redisReply *wrong
     }
 }
 
+static bool has_run_takes(const struct script_call *run, const redisReply *reply)
+{
+    return run->commits->takes && reply->elements == TAKEN_VALUES + 2 * run->item_count &&
+           reply->element[TAKEN_ZERO]->integer == 0;
+}
+
+static void read_takes(struct commit *commit, const redisReply *reply)
+{
+    commit->takes->at_us = reply->element[TAKEN_TIME]->integer;
+    redis_value_set(&commit->takes->grants, reply_text(reply->element[TAKEN_GRANTS]));
+    redisReply *const *value = &reply->element[TAKEN_VALUES];
+    for (struct commit_item *item = commit->items; item; item = item->next_item) {
+        redis_value_set(&item->next, reply_text(*value++));
+        redis_value_set(&item->held, reply_text(*value++));
+        item->conflicts = item->put_offs = 0;
+    }
+    conclude(commit, COMMIT_TAKEN, NULL);
+}
+
 /* Their cohort may have buckets on other servers, which must not wait for this one. */
 static void on_overdue(struct link_call *call)
 {
@@ -243,6 +243,9 @@ static void on_answered(struct link_call *call, const redisReply *reply)
         abandon(run, FAULT_LOST);
     } else if (reply->type != REDIS_REPLY_ARRAY) {
         on_error(run, reply_text(reply));
+    } else if (has_run_takes(run, reply)) {
+        read_takes(run->commits, reply);
+        free(run);
     } else {
         read_verdicts(run, reply);
         free(run);
@@ -256,8 +259,8 @@ void commits_send(struct nodes *nodes, struct commit *commits)
         struct commit *last = first;
         size_t item_count = first->item_count;
         /* Not on a Cluster even within a slot: while that moves, its keys may lie apart. */
-        while ((commits = last->next_commit) && nodes->slot_count == 1 &&
-               item_count + commits->item_count <= MAX_COMMIT_ITEMS) {
+        while ((commits = last->next_commit) && nodes->slot_count == 1 && !first->takes &&
+               !commits->takes && item_count + commits->item_count <= MAX_COMMIT_ITEMS) {
             item_count += commits->item_count;
             last = commits;
         }

@@ -1,8 +1,9 @@
 #include "store/redis/format.h"
 
+#include "store/redis/hot.h"
+
 #include <sys/param.h>
 
-/* A writer's bytes are all below 0x80. */
 #define MARK_END '\xFF'
 #define CRC16_POLYNOMIAL 0x1021
 
@@ -72,19 +73,20 @@ enum value_kind redis_value_read(const struct buffer *value, struct record *reco
         record_init_absent(record);
         return VALUE_ABSENT;
     }
-    struct text text = buffer_text(value);
-    text.length -= is_marked(value) ? MARK_BYTES : 0;
-    return codec_decode(&text, record, likely) && text.length == WRITER_BYTES ? VALUE_BUCKET
-                                                                              : VALUE_FOREIGN;
+    struct text text = redis_value_unmarked(value);
+    struct hot_head head;
+    bool is_bucket = text_starts_with(text, HOT_FORMAT)
+                         ? hot_read(text, &head, record, likely)
+                         : codec_decode(&text, record, likely) && text.length == WRITER_BYTES;
+    return is_bucket ? VALUE_BUCKET : VALUE_FOREIGN;
 }
 
 void redis_value_write(struct buffer *value, const struct record *record, uint32_t writer)
 {
     char bytes[MAX_VALUE_BYTES];
     size_t length = record ? codec_encode(record, bytes) : 0;
-    for (int i = 0; record && i < WRITER_BYTES; i++)
-        bytes[length++] = (char)(writer >> (7 * i) & 0x7F);
-    redis_value_set(value, (struct text){bytes, length});
+    memcpy(bytes + length, &writer, WRITER_BYTES);
+    redis_value_set(value, (struct text){bytes, record ? length + WRITER_BYTES : 0});
 }
 
 void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us)
@@ -98,8 +100,9 @@ int64_t redis_value_pause_us(const struct buffer *value)
     return is_marked(value) ? (uint8_t)value->bytes[value->length - MARK_BYTES] * INT64_C(1000) : 0;
 }
 
-void redis_value_unmark(struct buffer *value)
+struct text redis_value_unmarked(const struct buffer *value)
 {
-    if (is_marked(value))
-        value->length -= MARK_BYTES;
+    struct text text = buffer_text(value);
+    text.length -= is_marked(value) ? MARK_BYTES : 0;
+    return text;
 }

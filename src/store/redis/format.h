@@ -7,6 +7,7 @@
 
 #define REDIS_SLOTS 16384
 #define WRITER_BYTES 4
+#define WRITER_BITS 0x7F7F7F7F /* so that no value ends as a mark does */
 #define MARK_BYTES 2
 
 void redis_key_put(struct buffer *out, const char *prefix, const struct key *key, bool is_id);
@@ -34,7 +35,7 @@ void redis_value_write(struct buffer *value, const struct record *record, uint32
 void redis_mark_write(char mark[MARK_BYTES], int64_t pause_us);
 /* The pause that the value's mark asks for, or 0. */
 int64_t redis_value_pause_us(const struct buffer *value);
-void redis_value_unmark(struct buffer *value);
+struct text redis_value_unmarked(const struct buffer *value);
 
 static inline bool redis_value_equal(const struct buffer *a, const struct buffer *b)
 {

@@ -6,21 +6,7 @@
 #define GUESS_CHAINS 32768
 
 struct cohort;
-
-enum part_state {
-    PART_OPEN,
-    PART_APPLIED,
-    PART_STUCK,  /* applied, and another daemon has since built on that */
-    PART_FAILED, /* with its commit's fault, which every request that names it gets */
-};
-
-/* A cohort's guesses in one slot. */
-struct part {
-    struct commit commit;
-    enum part_state state;
-    bool is_sent;          /* in this round */
-    int64_t fewest_tokens; /* in any of its buckets, after this round's requests */
-};
+struct part;
 
 struct guess {
     LIST_ENTRY(guess) chain;
@@ -43,6 +29,8 @@ struct guess {
     const char *fault; /* why no request can use it */
     int64_t expiry_us;
     int64_t remaining;
+    bool is_demanded;
+    uint16_t place; /* in a commit of takes, counted from 1 */
 
     char text[];
 };

@@ -148,15 +148,14 @@ static void on_answered(evutil_socket_t unused, short events, void *argument)
     (void)unused, (void)events;
     struct cohort *cohort = argument;
     struct queue *queue = cohort->queue;
-    int64_t pause_us = 0;
-    if (!cohort->is_pausing)
-        cohort->verdict = cohort_judge(cohort, &queue->round, &pause_us);
-    struct timeval pause = timeval_of(pause_us);
-    cohort->is_pausing = pause_us > 0 && evtimer_add(&cohort->answered, &pause) == 0;
-    if (cohort->is_pausing)
-        return;
+    if (cohort->state == COHORT_SENT) {
+        int64_t pause_us = cohort_end_round(cohort, &queue->round);
+        struct timeval pause = timeval_of(pause_us);
+        if (pause_us > 0 && evtimer_add(&cohort->answered, &pause) == 0)
+            return;
+    }
 
-    if (cohort->verdict == COHORT_NEXT_ROUND) {
+    if (cohort->state == COHORT_DUE) {
         LIST_REMOVE(cohort, link);
         LIST_INSERT_HEAD(&queue->due, cohort, link);
     } else {
@@ -175,6 +174,7 @@ static struct cohort *create_cohort(struct queue *queue)
         return NULL;
     *cohort = (struct cohort){
         .entries = STAILQ_HEAD_INITIALIZER(cohort->entries),
+        .deferred = STAILQ_HEAD_INITIALIZER(cohort->deferred),
         .guesses = STAILQ_HEAD_INITIALIZER(cohort->guesses),
         .queue = queue,
     };
@@ -201,7 +201,8 @@ static bool must_wait(const struct queue *queue, const struct entry *entry)
 {
     for (size_t i = 0; i < entry->guess_count; i++) {
         const struct guess *guess = entry->guesses[i];
-        if (guess->blocked_in_pass == queue->pass || (guess->cohort && guess->cohort->has_started))
+        if (guess->blocked_in_pass == queue->pass ||
+            (guess->cohort && guess->cohort->state != COHORT_FORMING))
             return true;
     }
     return size_of_cohort_with(entry) > MAX_COMMIT_ITEMS;
@@ -279,7 +280,6 @@ static void dispatch(evutil_socket_t unused, short events, void *argument)
     for (struct cohort *cohort; (cohort = LIST_FIRST(&queue->due));) {
         LIST_REMOVE(cohort, link); // NOLINT(*unix.Malloc): it cannot follow a removal from a LIST
         LIST_INSERT_HEAD(&queue->running, cohort, link);
-        cohort->has_started = true;
         cohort_start_round(cohort, queue->nodes, round);
     }
     commits_send(queue->nodes, round->commits);
@@ -309,6 +309,7 @@ static void drop_cohorts(struct queue *queue, struct cohort *cohort)
     for (struct cohort *next; cohort; cohort = next) {
         next = LIST_NEXT(cohort, link);
         retire_all(queue, &cohort->entries);
+        retire_all(queue, &cohort->deferred);
         destroy_cohort(cohort);
     }
 }

@@ -115,7 +115,7 @@ struct store *redis_store_create(const struct redis_options *redis_options,
         redis->store = (struct store){NULL, submit, start_scan, persist, trouble, report, destroy};
         redis->context.redis = *redis_options;
         redis->context.options = *options;
-        redis->context.writer = randombytes_random();
+        redis->context.writer = randombytes_random() & WRITER_BITS;
         redis->stop_task.run = stop;
         if (start(redis))
             return &redis->store;

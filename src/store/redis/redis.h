@@ -1,9 +1,10 @@
-/* The store that several daemons share: buckets in Redis or Valkey, changed by compare-and-set.
+/* The store that several daemons share: buckets in Redis or Valkey.
  *
  * It has one thread. A request goes down this list, and its answer comes back up.
  *   queue   holds it to its deadline, and joins it to the others that wait on the same buckets
- *   cohort   applies the rule to a guess at those buckets, again until Redis confirms the guess
- *   commit    sends the compare-and-set script, and follows redirects
+ *   cohort  goes round until Redis has confirmed an outcome for each of them
+ *   draft   applies the rule to a guess at the buckets; `takes` steps in where they are hot
+ *   commit  sends the script, and follows redirects
  *   nodes   knows which server has which slot, from the servers or from `sentinels`
  *   link    is one connection, on which `checkup` logs in and watches the server */
 #pragma once
