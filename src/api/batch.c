@@ -1,5 +1,6 @@
 #include "api/batch.h"
 
+#include "api/fallback.h"
 #include "base/log.h"
 #include "json/write.h"
 
@@ -87,6 +88,7 @@ static void clear_work(struct call *call)
     call->start = NULL;
     call->job = NULL;
     call->is_all = call->shows_wait = call->must_persist = call->fails_with_items = false;
+    call->is_degraded = false;
 }
 
 static struct call *create_call(struct batch *batch, struct call **link)
@@ -280,8 +282,12 @@ static void conclude(struct batch *batch, struct call *call)
     if (transaction->count == 0)
         return;
     if (call->request.fault || call->request.failure) {
-        report_failure(batch, call);
-        return;
+        call->is_degraded = fall_back(batch->api->store, &call->request, batch->moment);
+        if (!call->is_degraded) {
+            report_failure(batch, call);
+            return;
+        }
+        count_one(batch->api->counters, COUNT_DEGRADED_ANSWERS);
     }
     bool allowed = transaction_allowed(transaction);
     for (size_t i = 0; i < transaction->count; i++) {

@@ -27,6 +27,7 @@ struct call {
     bool shows_wait;
     bool must_persist;
     bool fails_with_items;
+    bool is_degraded; /* it was answered without the store */
 };
 
 enum batch_phase {

@@ -131,6 +131,8 @@ static void put_policy(struct buffer *out, const struct policy *policy, struct t
     }
     if (table)
         buffer_printf(out, ",\"buckets\":%zu", table_buckets_of(table, policy->name.text));
+    if (policy->on_failure != ON_FAILURE_ERROR)
+        buffer_printf(out, ",\"on_failure\":\"%s\"", on_failure_names[policy->on_failure]);
     if (policy->shadow)
         buffer_put(out, ",\"shadow\":true");
 }

@@ -183,5 +183,7 @@ __attribute__((flatten)) void encode_outcomes(struct batch *batch, const struct 
         put_all(out, call);
     else
         put_outcome(out, call, call_outcome(call));
+    if (call->is_degraded)
+        buffer_put(out, ",\"degraded\":true");
     buffer_put(out, "}");
 }

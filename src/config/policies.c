@@ -17,6 +17,18 @@ static bool read_blocks(struct loader *loader, struct rules *rules, const cJSON 
     return rules->block_count > 0 || FAIL(loader->error, "block must list a duration");
 }
 
+static bool read_on_failure(struct loader *loader, struct policy *policy, const cJSON *value)
+{
+    for (size_t i = 0; i < LENGTH_OF(on_failure_names) && json_is(value, cJSON_String); i++) {
+        if (text_is(json_text(value), on_failure_names[i])) {
+            policy->on_failure = (enum on_failure)i;
+            loader->settings->serves_without_store |= policy->on_failure != ON_FAILURE_ERROR;
+            return true;
+        }
+    }
+    return FAIL(loader->error, "on_failure must be \"error\", \"allow\" or \"local\"");
+}
+
 /* What is kept of a policy's object until every policy has been read. */
 struct draft {
     const char *name;
@@ -30,12 +42,13 @@ static bool read_policy(struct loader *loader, struct policy *policy, struct dra
 {
     enum {
         SHADOW,
+        ON_FAILURE,
         BLOCK,
         PLANS,
         OVERRIDES,
         ALL
     };
-    static const char *const others[] = {"shadow", "block", "plans", "overrides", "all"};
+    static const char *const others[] = {"shadow", "on_failure", "block", "plans", "overrides", "all"};
     struct error *error = loader->error;
     struct members members;
     if (!check_name(loader, object->string) ||
@@ -55,6 +68,8 @@ static bool read_policy(struct loader *loader, struct policy *policy, struct dra
     if (!limit_read(members.limit, &policy->limit, error) || !limit_derive(&policy->limit, error))
         return false;
     if (values[SHADOW] && !read_bool(values[SHADOW], "shadow", &policy->shadow, error))
+        return false;
+    if (values[ON_FAILURE] && !read_on_failure(loader, policy, values[ON_FAILURE]))
         return false;
     return !values[BLOCK] || read_blocks(loader, &policy->rules, values[BLOCK]);
 }

@@ -8,6 +8,15 @@
 #define DEFAULT_POLICY "default"
 #define AS_REQUESTED INT64_C(-1)
 
+/* What happens when the store cannot decide, from the strictest on. */
+enum on_failure {
+    ON_FAILURE_ERROR,
+    ON_FAILURE_LOCAL,
+    ON_FAILURE_ALLOW,
+};
+
+static const char *const on_failure_names[] = {"error", "local", "allow"};
+
 struct group_member {
     const struct policy *policy;
     int64_t tokens; /* what it always costs, or AS_REQUESTED */
@@ -17,6 +26,7 @@ struct policy {
     struct policy_name name;
     struct limit limit; /* a group has none */
     bool shadow;
+    enum on_failure on_failure;
     struct tally *tally;
     struct overrides overrides;
     const struct group_member *members; /* NULL unless it is a group */

@@ -37,6 +37,7 @@ struct settings {
     struct policy *policies;             /* sorted by name */
     size_t policy_count;
     bool has_overrides;
+    bool serves_without_store; /* some policy has an on_failure other than error */
 
     struct gate *gates; /* sorted by name */
     size_t gate_count;

@@ -66,6 +66,9 @@ struct store {
     struct store_report (*report)(struct store *store);
     /* No job may be running. Returns false if buckets were lost. */
     bool (*destroy)(struct store *store);
+    /* Only in a store whose requests can get a fault: applies one to the last state that this
+     * process knew, on the caller's thread. */
+    enum failure (*decide_alone)(struct store *store, struct transaction *transaction);
 
     _Atomic int64_t give_up_us; /* set on stopping: when work with no end in sight is to fail */
 };

@@ -67,6 +67,7 @@ MISTAKES = [
     ({"store": {"redis": ["rediss://a", "redis://b"]}}, "must have the scheme"),
     ({"store": {"sentinels": "host"}}, "sentinels and primary"),
     ({"store": {"redis": "a", "sentinels": "b", "primary": "c"}}, "redis cannot be used"),
+    ({"policies": {"a": {"capacity": 0, "on_failure": "open"}}}, "on_failure must be"),
     ({"store": {"redis": []}}, "store: redis must list"),
     ({"store": {"redis": ["localhost"], "prefix": "{a}"}}, "prefix"),
     ({"store": {"redis": ["localhost"]}, "state_dir": "state"}, "state_dir cannot"),

@@ -44,7 +44,8 @@ bool page_decode(const struct page *page, struct batch *batch, struct call *call
                  struct error *error)
 {
     struct store *store = batch->api->store;
-    const char *trouble = page->needs_store ? store->trouble(store) : NULL;
+    bool needs_store = page->needs_store && !batch->settings->serves_without_store;
+    const char *trouble = needs_store ? store->trouble(store) : NULL;
     if (trouble)
         return FAIL_AS(error, ERROR_STORE_UNAVAILABLE, "%s", trouble);
     batch->takes_no_more = true; /* a batch full of these would be a lot of output at once */

@@ -45,7 +45,8 @@ void cohort_disband(struct cohort *cohort, struct guesses *guesses)
         /* It may be cleared away, so the next request looks again. */
         if (guess->fault)
             guess->item.held.length = 0;
-        guesses_release(guesses, guess);
+        guesses_remember(guesses, guess);
+        guess_release(guess);
     }
     buffer_finish(&cohort->takes.demands);
     buffer_finish(&cohort->takes.grants);

@@ -18,7 +18,7 @@ static struct guess *create(struct guesses *guesses, const struct key *key, bool
     guess->key.policy = &guess->policy;
 
     struct record record;
-    if (table_get(guesses->cache, key, &record) &&
+    if (table_get(guesses->known->confirmed, key, &record) &&
         record_expiry_us(&record, FULL_GRACE, 0) > now_us)
         redis_value_write(&guess->item.held, &record, guesses->context->writer);
     LIST_INSERT_HEAD(&guesses->chains[key->hash % GUESS_CHAINS], guess, chain);
@@ -36,17 +36,19 @@ struct guess *guesses_hold(struct guesses *guesses, const struct key *key, bool 
     return guess;
 }
 
-void guesses_release(struct guesses *guesses, struct guess *guess)
+void guesses_remember(struct guesses *guesses, const struct guess *guess)
+{
+    struct record record;
+    bool exists = redis_value_read(&guess->item.held, &record, &guesses->last_limit) == VALUE_BUCKET;
+    known_learn(guesses->known, &guess->key, exists ? &record : NULL);
+    if (exists)
+        guesses->last_limit = *record.limit;
+}
+
+void guess_release(struct guess *guess)
 {
     if (--guess->holders > 0)
         return;
-    struct record record;
-    if (redis_value_read(&guess->item.held, &record, &guesses->last_limit) == VALUE_BUCKET) {
-        table_put_evicting(guesses->cache, &guess->key, &record);
-        guesses->last_limit = *record.limit;
-    } else {
-        table_erase(guesses->cache, &guess->key);
-    }
     LIST_REMOVE(guess, chain);
     buffer_finish(&guess->item.held);
     buffer_finish(&guess->item.next);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "store/redis/commit.h"
+#include "store/redis/known.h"
 
 #define GUESS_CHAINS 32768
 
@@ -37,7 +38,7 @@ struct guess {
 
 struct guesses {
     struct redis_context *context;
-    struct table *cache;
+    struct known *known;
     struct limit last_limit; /* that was read, since the next is likely the same */
     struct buffer name;
     LIST_HEAD(, guess) chains[GUESS_CHAINS];
@@ -46,7 +47,8 @@ struct guesses {
 /* NULL when memory has run out. */
 struct guess *guesses_hold(struct guesses *guesses, const struct key *key, bool is_id,
                            int64_t now_us);
-/* The last to let go leaves the guess for next time. */
-void guesses_release(struct guesses *guesses, struct guess *guess);
+/* Keeps what Redis has said of it, for next time. */
+void guesses_remember(struct guesses *guesses, const struct guess *guess);
+void guess_release(struct guess *guess);
 
 uint16_t guess_slot(struct guess *guess, const struct nodes *nodes);

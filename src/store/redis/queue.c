@@ -42,7 +42,7 @@ static void retire(struct queue *queue, struct entry *entry)
     if (entry_is_awaited(entry))
         entry->request->fault = entry->fault;
     for (size_t i = 0; i < entry->guess_count; i++)
-        guesses_release(&queue->guesses, entry->guesses[i]);
+        guess_release(entry->guesses[i]);
     if (--pending->open_entries > 0)
         return;
     if (pending->submission)
@@ -287,7 +287,7 @@ static void dispatch(evutil_socket_t unused, short events, void *argument)
     retire_all(queue, &round->retired);
 }
 
-bool queue_init(struct queue *queue, struct nodes *nodes, struct table *cache)
+bool queue_init(struct queue *queue, struct nodes *nodes, struct known *known)
 {
     struct event_base *base = nodes->context->loop.base;
     queue->nodes = nodes;
@@ -295,7 +295,7 @@ bool queue_init(struct queue *queue, struct nodes *nodes, struct table *cache)
     queue->round.writer = nodes->context->writer;
     queue->round.likely_limit = &queue->guesses.last_limit;
     queue->guesses.context = nodes->context;
-    queue->guesses.cache = cache;
+    queue->guesses.known = known;
     TAILQ_INIT(&queue->awaited);
     STAILQ_INIT(&queue->waiting);
     STAILQ_INIT(&queue->round.retired);

@@ -19,7 +19,7 @@ struct queue {
 };
 
 /* Takes it zeroed. Finish it even on failure, after the nodes. */
-bool queue_init(struct queue *queue, struct nodes *nodes, struct table *cache);
+bool queue_init(struct queue *queue, struct nodes *nodes, struct known *known);
 void queue_finish(struct queue *queue);
 
 /* From any thread. Returns false if there is no room, and has then given each request its fault. */

@@ -6,6 +6,7 @@
 
 #include <sodium.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define RESOLVERS 2
 #define MAX_WAITING_NAMES 1024
@@ -13,7 +14,11 @@
 struct redis_store {
     struct store store;
     struct redis_context context;
-    struct swept_table cache;
+    struct store_options confirmed_options;
+    struct store_options local_options;
+    struct swept_table confirmed;
+    struct swept_table local;
+    struct known known;
     struct nodes nodes;
     struct queue queue;
     struct task stop_task;
@@ -64,6 +69,14 @@ static bool persist(struct store *store, struct store_job *job)
     return true;
 }
 
+static enum failure decide_alone(struct store *store, struct transaction *transaction)
+{
+    struct redis_store *redis = redis_of(store);
+    transaction->moment.now_us = context_redis_now_us(&redis->context);
+    transaction->moment.skew_us = 0;
+    return known_decide_alone(&redis->known, transaction);
+}
+
 static const char *trouble(struct store *store)
 {
     return redis_of(store)->nodes.trouble;
@@ -72,7 +85,7 @@ static const char *trouble(struct store *store)
 /* Guesses at their bound are no trouble, so it is not reported as one to watch. */
 static struct store_report report(struct store *store)
 {
-    return (struct store_report){.usage = table_usage(redis_of(store)->cache.table)};
+    return (struct store_report){.usage = table_usage(redis_of(store)->known.confirmed)};
 }
 
 static void stop(struct task *task)
@@ -91,8 +104,24 @@ static bool destroy(struct store *store)
     nodes_finish(&redis->nodes);
     queue_finish(&redis->queue);
     loop_finish(loop);
-    swept_table_finish(&redis->cache);
+    swept_table_finish(&redis->confirmed);
+    swept_table_finish(&redis->local);
     free(redis);
+    return true;
+}
+
+/* A quarter of the memory is kept for deciding alone. */
+static bool init_known(struct redis_store *redis)
+{
+    size_t megabytes = redis->context.options.max_megabytes;
+    redis->confirmed_options = redis->local_options = redis->context.options;
+    redis->confirmed_options.max_megabytes = megabytes - megabytes / 4;
+    redis->local_options.max_megabytes = MAX(megabytes / 4, 1);
+    if (!swept_table_init(&redis->confirmed, &redis->confirmed_options) ||
+        !swept_table_init(&redis->local, &redis->local_options))
+        return false;
+    redis->known = (struct known){redis->confirmed.table, redis->local.table,
+                                  redis->local_options.max_megabytes << 20, PTHREAD_MUTEX_INITIALIZER};
     return true;
 }
 
@@ -101,9 +130,9 @@ static bool start(struct redis_store *redis)
     struct redis_context *context = &redis->context;
     context->resolvers = pool_create(
         &(struct pool_options){"resolver", .threads = RESOLVERS, .max_waiting = MAX_WAITING_NAMES});
-    return context->resolvers && swept_table_init(&redis->cache, &context->options) &&
+    return context->resolvers && init_known(redis) &&
            loop_init(&context->loop, TIMERS_PRECISE) && nodes_init(&redis->nodes, context) &&
-           queue_init(&redis->queue, &redis->nodes, redis->cache.table) &&
+           queue_init(&redis->queue, &redis->nodes, &redis->known) &&
            loop_start_thread(&context->loop, "redis");
 }
 
@@ -112,7 +141,7 @@ struct store *redis_store_create(const struct redis_options *redis_options,
 {
     struct redis_store *redis = calloc(1, sizeof(*redis));
     if (redis) {
-        redis->store = (struct store){NULL, submit, start_scan, persist, trouble, report, destroy};
+        redis->store = (struct store){NULL, submit, start_scan, persist, trouble, report, destroy, decide_alone};
         redis->context.redis = *redis_options;
         redis->context.options = *options;
         redis->context.writer = randombytes_random() & WRITER_BITS;

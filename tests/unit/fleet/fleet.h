@@ -19,6 +19,7 @@ struct daemon {
     struct redis_context context;
     struct nodes nodes;
     struct link link;
+    struct known known;
     struct queue queue;
     struct message *writing;
     int64_t last_arrival_us; /* a connection keeps its order, both ways */
