@@ -276,13 +276,14 @@ static void count_events(struct counters *counters, enum action action,
         count_one(counters, COUNT_LATE_SETTLES);
 }
 
-static void conclude(struct batch *batch, struct call *call)
+static void conclude(struct batch *batch, struct call *call, bool may_fall_back)
 {
     const struct transaction *transaction = call_transaction(call);
     if (transaction->count == 0)
         return;
     if (call->request.fault || call->request.failure) {
-        call->is_degraded = fall_back(batch->api->store, &call->request, batch->moment);
+        call->is_degraded =
+            may_fall_back && fall_back(batch->api->store, &call->request, batch->moment);
         if (!call->is_degraded) {
             report_failure(batch, call);
             return;
@@ -304,9 +305,9 @@ static void conclude(struct batch *batch, struct call *call)
 __attribute__((flatten)) static void conclude_all(struct batch *batch)
 {
     for (struct call *call = batch->calls; call; call = call->next) {
-        conclude(batch, call);
+        conclude(batch, call, true);
         for (struct call *item = call->items; item; item = item->next) {
-            conclude(batch, item);
+            conclude(batch, item, !call->fails_with_items);
             if (call->fails_with_items && item->error)
                 call->error = item->error;
         }

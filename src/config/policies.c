@@ -48,7 +48,8 @@ static bool read_policy(struct loader *loader, struct policy *policy, struct dra
         OVERRIDES,
         ALL
     };
-    static const char *const others[] = {"shadow", "on_failure", "block", "plans", "overrides", "all"};
+    static const char *const others[] = {"shadow", "on_failure", "block",
+                                         "plans",  "overrides",  "all"};
     struct error *error = loader->error;
     struct members members;
     if (!check_name(loader, object->string) ||

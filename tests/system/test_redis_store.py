@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 from conda import conda_program
-from harness import PATIENCE, in_background, wait_until
+from harness import PATIENCE, encode, in_background, wait_until
 from redis_fronts import CAPACITY, KEY, assert_unavailable, outcomes, race, spent, user_on
 
 
@@ -237,7 +237,9 @@ def test_keys_expire_as_buckets_are_forgotten(server, front):
     assert server.client.ttl("ratelimitd:{sized}:default") == -1
 
 
-@pytest.mark.parametrize("value", [b"", b"?", b"text", b"\xb1\x00", b"\xb1" * 5000, ["a list"]])
+@pytest.mark.parametrize(
+    "value", [b"", b"?", b"text", b"\xb1\x00", b"\xb1" * 5000, b"\xbf" * 99, ["a list"]]
+)
 def test_a_foreign_value_fails_only_its_own_requests(server, front, value):
     daemon = front(server.address)
     server.client.rpush(KEY, *value) if isinstance(value, list) else server.client.set(KEY, value)
@@ -301,11 +303,15 @@ def test_a_reply_past_its_deadline_grants_nothing_and_is_not_sent_again(server, 
 
 def test_the_queue_is_bounded(server, front):
     daemon = front(server.address)
-    server.freeze()
-    body = [{"all": [{"user": "u"}] * 16}] * 1000
+    body = encode([{"all": [{"user": "u"}] * 16}] * 1000)
     with ExitStack() as stack:
-        for _ in range(6):
-            stack.enter_context(daemon.lines()).send(body)
+        connections = [stack.enter_context(daemon.connect()) for _ in range(6)]
+        for connection in connections:
+            connection.sendall(body)
+        # Only now, since nothing is queued after a second of silence.
+        server.freeze()
+        for connection in connections:
+            connection.sendall(b"\n")
         wait_until(lambda: daemon.counted("store_queue_refusals") == 1)
         server.thaw()
 

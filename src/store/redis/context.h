@@ -12,8 +12,9 @@ struct redis_context {
     struct loop loop;
     struct pool *resolvers;
     struct event *link_changed; /* a link activates it on coming up and on going down */
-    _Atomic int64_t clock_offset_us;    /* from the daemon's clock to Redis's, which records are kept in */
-    int64_t refused_us;         /* when a server last refused a command */
+    _Atomic int64_t
+        clock_offset_us; /* from the daemon's clock to Redis's, which records are kept in */
+    int64_t refused_us;  /* when a server last refused a command */
     int64_t refusal_logged_us;
 };
 

@@ -39,7 +39,8 @@ struct guess *guesses_hold(struct guesses *guesses, const struct key *key, bool 
 void guesses_remember(struct guesses *guesses, const struct guess *guess)
 {
     struct record record;
-    bool exists = redis_value_read(&guess->item.held, &record, &guesses->last_limit) == VALUE_BUCKET;
+    bool exists =
+        redis_value_read(&guess->item.held, &record, &guesses->last_limit) == VALUE_BUCKET;
     known_learn(guesses->known, &guess->key, exists ? &record : NULL);
     if (exists)
         guesses->last_limit = *record.limit;

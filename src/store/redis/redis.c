@@ -120,8 +120,9 @@ static bool init_known(struct redis_store *redis)
     if (!swept_table_init(&redis->confirmed, &redis->confirmed_options) ||
         !swept_table_init(&redis->local, &redis->local_options))
         return false;
-    redis->known = (struct known){redis->confirmed.table, redis->local.table,
-                                  redis->local_options.max_megabytes << 20, PTHREAD_MUTEX_INITIALIZER};
+    redis->known =
+        (struct known){redis->confirmed.table, redis->local.table,
+                       redis->local_options.max_megabytes << 20, PTHREAD_MUTEX_INITIALIZER};
     return true;
 }
 
@@ -130,8 +131,8 @@ static bool start(struct redis_store *redis)
     struct redis_context *context = &redis->context;
     context->resolvers = pool_create(
         &(struct pool_options){"resolver", .threads = RESOLVERS, .max_waiting = MAX_WAITING_NAMES});
-    return context->resolvers && init_known(redis) &&
-           loop_init(&context->loop, TIMERS_PRECISE) && nodes_init(&redis->nodes, context) &&
+    return context->resolvers && init_known(redis) && loop_init(&context->loop, TIMERS_PRECISE) &&
+           nodes_init(&redis->nodes, context) &&
            queue_init(&redis->queue, &redis->nodes, &redis->known) &&
            loop_start_thread(&context->loop, "redis");
 }
@@ -141,7 +142,8 @@ struct store *redis_store_create(const struct redis_options *redis_options,
 {
     struct redis_store *redis = calloc(1, sizeof(*redis));
     if (redis) {
-        redis->store = (struct store){NULL, submit, start_scan, persist, trouble, report, destroy, decide_alone};
+        redis->store = (struct store){NULL,    submit, start_scan, persist,
+                                      trouble, report, destroy,    decide_alone};
         redis->context.redis = *redis_options;
         redis->context.options = *options;
         redis->context.writer = randombytes_random() & WRITER_BITS;

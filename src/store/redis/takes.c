@@ -41,10 +41,12 @@ struct part *takes_choose_part(const struct cohort *cohort, const struct round *
 {
     struct part *hottest = NULL;
     enum heat most = HEAT_NONE;
+    size_t most_holders = SIZE_MAX;
     const struct guess *guess;
     STAILQ_FOREACH (guess, &cohort->guesses, member) {
         enum heat heat = guess->part->state == PART_OPEN ? heat_of(guess, round) : HEAT_NONE;
-        if (heat > most) {
+        if (heat > most || (heat == most && guess->holders > most_holders)) {
+            most_holders = guess->holders;
             most = heat;
             hottest = guess->part;
         }

@@ -143,7 +143,8 @@ void fleet_init(struct fleet *fleet, size_t count, struct network network)
         daemon->link.round_trip_us = network.round_trip_us;
         daemon->nodes.slot_count = network.is_cluster ? REDIS_SLOTS : 1;
         daemon->nodes.script_name[0] = '0';
-        daemon->known.confirmed = table_create(&(struct table_options){.shard_count = 1, .unlocked = true});
+        daemon->known.confirmed =
+            table_create(&(struct table_options){.shard_count = 1, .unlocked = true});
         queue_init(&daemon->queue, &daemon->nodes, &daemon->known);
     }
 }

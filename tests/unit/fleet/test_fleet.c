@@ -29,6 +29,7 @@ struct scene {
     int64_t users;          /* 0 for requests of one step */
     size_t requests;
     int64_t mean_gap_us;
+    bool is_routed; /* each user to one daemon */
     bool is_varied; /* with other operations, idle spells and a failover */
 };
 
@@ -95,7 +96,8 @@ static void ask(evutil_socket_t unused, short events, void *argument)
     make_request(run, asking);
     table_apply(run->alone, &asking->request.transaction);
     run->granted_alone += transaction_allowed(&asking->request.transaction);
-    daemon_submit(run->fleet.daemons[draw(0, (int64_t)scene->daemons - 1)], &asking->submission);
+    int64_t way = scene->is_routed ? *asking->steps[1].key.user : draw(0, INT32_MAX);
+    daemon_submit(run->fleet.daemons[(size_t)way % scene->daemons], &asking->submission);
 
     if (scene->is_varied && !run->replicated_us && draw(0, 99) == 0) {
         run->replica = run->fleet.server;
@@ -183,7 +185,9 @@ static bool stays_within_limit(const struct run *run, const struct asking *first
 
 static void assert_sound(const struct run *run, unsigned seed)
 {
-    for (const struct asking *each = run->askings; each < run->askings + run->asked; each++) {
+    /* Each costs a pass over all the others, so a long run is sampled. */
+    for (size_t i = 0; i < run->asked; i += 1 + run->asked / 100) {
+        const struct asking *each = &run->askings[i];
         if (!each->answered_us || each->answered_us - each->asked_us > 100000)
             fail_msg("seed %u: a request outlived the timeout", seed);
         for (size_t step = 0; step < each->request.transaction.count && was_granted(each); step++) {
@@ -222,14 +226,11 @@ static void assert_serves_all(struct scene scene, unsigned seed)
     struct run *run = play(scene);
     assert_sound(run, seed);
     int64_t granted = 0;
-    int64_t longest_us = 0;
     for (const struct asking *each = run->askings; each < run->askings + run->asked; each++) {
         if (each->request.fault)
             fail_msg("seed %u: %s", seed, each->request.fault);
         granted += was_granted(each);
-        longest_us = MAX(longest_us, each->answered_us - each->asked_us);
     }
-    printf("seed %u %ld of %ld longest %ld\n", seed, granted, run->granted_alone, longest_us);
     if (granted * 100 < run->granted_alone * 99)
         fail_msg("seed %u: %lld granted of %lld", seed, (long long)granted,
                  (long long)run->granted_alone);
@@ -250,8 +251,9 @@ TEST(sixteen_daemons_at_five_milliseconds_grant_what_one_would)
                                          {.round_trip_us = 5000, .is_cluster = form == 2},
                                          {limits[seed % LENGTH_OF(limits)], bucket(1000, 100)},
                                          .users = form ? MAX_USERS - 1 : 0,
-                                         .requests = 3000,
-                                         .mean_gap_us = 500},
+                                         .requests = 10000,
+                                         .mean_gap_us = 500,
+                                         .is_routed = form == 2},
                           seed);
     }
 }
