@@ -145,6 +145,7 @@ if hiredis.found()
     'store/redis/nodes.c',
     'store/redis/queue.c',
     'store/redis/redis.c',
+    'store/redis/round.c',
     'store/redis/scan.c',
     'store/redis/sentinels.c',
     'store/redis/takes.c',

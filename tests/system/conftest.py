@@ -101,7 +101,7 @@ def cluster(tmp_path):
 
 @pytest.fixture
 def front(start):
-    """front(*addresses, limit, ready, policy, env, **store_settings) gives a daemon in front of Redis."""
+    """front(*addresses, limit, ready, policy, env, **store) gives a daemon in front of Redis."""
 
     def start_front(*addresses, limit=(CAPACITY, 0), ready=True, policy=None, env=None, **settings):
         config = policies(default=limit, org=(CAPACITY, 0))

@@ -127,7 +127,7 @@ void checkup_greet(struct link *link)
 
 void checkup_read_clock(struct link *link, int64_t now_us)
 {
-    if (checkup_is_due(&link->checkup.time, now_us))
+    if (link->state == LINK_UP && checkup_is_due(&link->checkup.time, now_us))
         link_send(link, &link->checkup.time, (const char *[]){"TIME", NULL});
 }
 

@@ -1,12 +1,5 @@
 /* Requests that share buckets, and so share a commit. No bucket is in two cohorts.
- *
- * A cohort has a part for each slot. Each round applies the requests in order to the guessed
- * values, and commits the results. A wrong guess brings the true value for the next round. Where
- * some parts were applied and others not, the applied ones keep their old values as the base, so
- * the next round leaves them alone, corrects them or undoes them, and always by compare-and-set.
- *
- * A correction fails if another daemon has been there since, and then the tokens stay spent. So the
- * part that is most likely to be shared goes last. */
+ * It has a part for each slot, and goes through rounds until each part is done with. */
 #pragma once
 
 #include "store/redis/entry.h"
@@ -75,10 +68,6 @@ struct round {
 void cohort_add(struct cohort *cohort, struct entry *entry);
 /* Leaves `other` empty. */
 void cohort_absorb(struct cohort *cohort, struct cohort *other);
-
-void cohort_start_round(struct cohort *cohort, const struct nodes *nodes, struct round *round);
-/* Once a round is answered. Returns how long to wait before acting on the new state. */
-int64_t cohort_end_round(struct cohort *cohort, struct round *round);
 
 /* Lets go of its guesses. */
 void cohort_disband(struct cohort *cohort, struct guesses *guesses);

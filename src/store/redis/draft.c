@@ -3,6 +3,7 @@
 #include "store/redis/hot.h"
 #include "store/redis/takes.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 #define FAULT_FOREIGN "this bucket's key in Redis holds something that is not a bucket"
@@ -71,6 +72,7 @@ static bool writes(const struct trial *trial, const struct entry *entry)
 static void keep(const struct trial *trial, const struct entry *entry, const struct round *round)
 {
     const struct transaction *transaction = &entry->request->transaction;
+    assert(transaction->count > 0);
     for (size_t i = 0; i < entry->guess_count; i++) {
         struct guess *guess = entry->guesses[i];
         const struct record *record = trial->records[i];
@@ -90,7 +92,7 @@ static void keep(const struct trial *trial, const struct entry *entry, const str
 static bool draft_demand(struct entry *entry, const struct part *hot, const struct round *round)
 {
     struct transaction *transaction = &entry->request->transaction;
-    int64_t tokens[MAX_STEPS];
+    int64_t tokens[MAX_STEPS] = {0};
     for (size_t i = 0; i < transaction->count; i++) {
         tokens[i] = transaction->steps[i].tokens;
         if (entry->guesses[i]->part == hot) {

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/resp_write.h"
-#include "store/redis/checkup.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -212,7 +211,7 @@ static void on_writable(evutil_socket_t descriptor, short events, void *argument
             try_next_candidate(link, strerror(failure ? failure : errno));
         } else {
             link->state = LINK_GREETING;
-            checkup_greet(link);
+            link->greet(link);
         }
         return;
     }
@@ -296,8 +295,6 @@ void link_tick(struct link *link, int64_t now_us)
         try_next_candidate(link, strerror(ETIMEDOUT));
     else if (oldest && now_us - oldest->sent_us > patience_us)
         give_up(link, "it does not answer");
-    else if (link->state == LINK_UP && !link->is_sentinel)
-        checkup_read_clock(link, now_us);
 }
 
 const char *link_trouble(const struct link *link, int64_t now_us)
@@ -316,7 +313,7 @@ bool link_is_coming_up(const struct link *link, int64_t now_us)
 }
 
 struct link *link_create(struct redis_context *context, const struct redis_address *address,
-                         bool is_sentinel)
+                         void (*greet)(struct link *link))
 {
     struct link *link = malloc(sizeof(*link));
     if (!link)
@@ -326,7 +323,7 @@ struct link *link_create(struct redis_context *context, const struct redis_addre
         .address = *address,
         .stream.descriptor = -1,
         .calls = STAILQ_HEAD_INITIALIZER(link->calls),
-        .is_sentinel = is_sentinel,
+        .greet = greet,
         .heard_us = context_now_us(context),
     };
     start_resolving(link);

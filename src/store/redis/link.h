@@ -53,6 +53,7 @@ struct checkup {
 struct link {
     struct redis_context *context;
     struct redis_address address;
+    void (*greet)(struct link *link); /* on each new connection */
     bool is_sentinel;
     enum link_state state;
     bool has_failed; /* so waiting for the next connection is no use */
@@ -81,10 +82,10 @@ struct link {
 
 /* Starts connecting. */
 struct link *link_create(struct redis_context *context, const struct redis_address *address,
-                         bool is_sentinel);
+                         void (*greet)(struct link *link));
 /* Answers its calls with NULL. No resolver may still be working for it. */
 void link_destroy(struct link *link);
-/* Reconnects, reads the server's clock, or gives up on a silent server, as is due. */
+/* Reconnects, or gives up on a silent server, as is due. */
 void link_tick(struct link *link, int64_t now_us);
 
 /* NULL if it is up and keeping up, or else why not. */

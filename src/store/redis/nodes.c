@@ -26,7 +26,7 @@ static struct link *link_to(struct nodes *nodes, struct text host, int64_t port)
     }
     struct redis_address address = {.port = (uint16_t)port};
     memcpy(address.host, host.bytes, MIN(host.length, MAX_HOST_BYTES));
-    return *end = link_create(nodes->context, &address, false);
+    return *end = link_create(nodes->context, &address, checkup_greet);
 }
 
 /* A node that does not know its own host leaves it empty. */
@@ -283,6 +283,7 @@ static void tick(evutil_socket_t unused, short events, void *argument)
             link_destroy(link);
         } else {
             link_tick(link, now_us);
+            checkup_read_clock(link, now_us);
             place = &link->next;
         }
     }

@@ -1,5 +1,8 @@
 #include "store/redis/queue.h"
 
+#include "store/redis/round.h"
+
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -16,8 +19,8 @@ static struct redis_context *context_of(const struct queue *queue)
 
 static void answer(struct queue *queue, struct pending *pending)
 {
-    wake(pending->submission->job
-             .waker); // NOLINT(*NullDereference): only unanswered ones are listed
+    assert(pending->submission);
+    wake(pending->submission->job.waker);
     pending->submission = NULL;
     TAILQ_REMOVE(&queue->awaited, pending, link);
 }
@@ -149,7 +152,7 @@ static void on_answered(evutil_socket_t unused, short events, void *argument)
     struct cohort *cohort = argument;
     struct queue *queue = cohort->queue;
     if (cohort->state == COHORT_SENT) {
-        int64_t pause_us = cohort_end_round(cohort, &queue->round);
+        int64_t pause_us = round_end(cohort, &queue->round);
         struct timeval pause = timeval_of(pause_us);
         if (pause_us > 0 && evtimer_add(&cohort->answered, &pause) == 0)
             return;
@@ -280,7 +283,7 @@ static void dispatch(evutil_socket_t unused, short events, void *argument)
     for (struct cohort *cohort; (cohort = LIST_FIRST(&queue->due));) {
         LIST_REMOVE(cohort, link); // NOLINT(*unix.Malloc): it cannot follow a removal from a LIST
         LIST_INSERT_HEAD(&queue->running, cohort, link);
-        cohort_start_round(cohort, queue->nodes, round);
+        round_start(cohort, queue->nodes, round);
     }
     commits_send(queue->nodes, round->commits);
     round->commits = NULL;

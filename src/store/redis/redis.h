@@ -2,7 +2,7 @@
  *
  * It has one thread. A request goes down this list, and its answer comes back up.
  *   queue   holds it to its deadline, and joins it to the others that wait on the same buckets
- *   cohort  goes round until Redis has confirmed an outcome for each of them
+ *   round   takes that `cohort` on, until Redis has confirmed an outcome for each of them
  *   draft   applies the rule to a guess at the buckets; `takes` steps in where they are hot
  *   commit  sends the script, and follows redirects
  *   nodes   knows which server has which slot, from the servers or from `sentinels`

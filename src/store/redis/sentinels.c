@@ -95,9 +95,10 @@ bool sentinels_init(struct sentinels *sentinels, struct redis_context *context)
     if (!sentinels->all)
         return false;
     for (size_t i = 0; i < context->redis.address_count; i++) {
-        struct link *link = link_create(context, &context->redis.addresses[i], true);
+        struct link *link = link_create(context, &context->redis.addresses[i], checkup_greet);
         if (!link)
             return false;
+        link->is_sentinel = true;
         sentinels->all[sentinels->count++] = (struct sentinel){
             .link = link, .epoch_call.answered = on_epoch, .address_call.answered = on_address};
     }

@@ -2,6 +2,7 @@
 
 #include "timeline.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -62,6 +63,7 @@ void link_begin(struct link *link, struct link_call *call, size_t word_count)
     struct daemon *daemon = CONTAINER_OF(link, struct daemon, link);
     struct fleet *fleet = daemon->fleet;
     struct message *message = daemon->writing = arena_allocate(&fleet->arena, sizeof(*message));
+    assert(message);
     *message = (struct message){daemon, call, FATE_ANSWERED,
                                 arena_allocate(&fleet->arena, word_count * sizeof(struct text))};
     if (draw(1, 100) <= fleet->network.faults_percent)
@@ -143,8 +145,8 @@ void fleet_init(struct fleet *fleet, size_t count, struct network network)
         daemon->link.round_trip_us = network.round_trip_us;
         daemon->nodes.slot_count = network.is_cluster ? REDIS_SLOTS : 1;
         daemon->nodes.script_name[0] = '0';
-        daemon->known.confirmed =
-            table_create(&(struct table_options){.shard_count = 1, .unlocked = true});
+        daemon->known.confirmed = table_create(
+            &(struct table_options){.shard_count = 1, .max_bytes = 1 << 24, .unlocked = true});
         queue_init(&daemon->queue, &daemon->nodes, &daemon->known);
     }
 }

@@ -33,6 +33,7 @@ static void reply_with(struct server *server, redisReply *list, int64_t integer,
 {
     redisReply *element = arena_allocate(server->arena, sizeof(*element));
     *element = (redisReply){.integer = integer, .str = (char *)text.bytes, .len = text.length};
+    assert(list->element);
     list->element[list->elements++] = element;
 }
 
@@ -43,11 +44,16 @@ static struct stored *find(struct server *server, struct text key)
         stored++;
     if (stored == server->keys + server->count) {
         assert(server->count < MAX_SERVER_KEYS);
-        server->keys[server->count++] = (struct stored){key};
+        server->keys[server->count++] = (struct stored){join(server, key, text_of(""))};
     }
     if (stored->expires_us <= timeline_now_us())
         stored->value = text_of("");
     return stored;
+}
+
+struct text server_get(struct server *server, struct text key)
+{
+    return find(server, key)->value;
 }
 
 static void set(const struct item *item, struct text value)

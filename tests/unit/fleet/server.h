@@ -19,5 +19,7 @@ struct server {
     size_t count;
 };
 
+/* Empty where there is none. */
+struct text server_get(struct server *server, struct text key);
 /* `words` are those of an EVALSHA. */
 redisReply *server_run(struct server *server, const struct text *words, size_t count);

@@ -159,14 +159,30 @@ static int64_t forgiven(const struct run *run, size_t step, const struct key *ke
     return tokens;
 }
 
+static int64_t spent_in_redis(struct run *run, const struct key *key)
+{
+    struct buffer name = {0};
+    struct buffer value = {0};
+    struct record record;
+    redis_key_put(&name, "", key, false);
+    buffer_put_text(&value, server_get(&run->fleet.server, buffer_text(&name)));
+    bool exists = redis_value_read(&value, &record, NULL) == VALUE_BUCKET;
+    buffer_finish(&name);
+    buffer_finish(&value);
+    return exists ? bucket_kind.spent(&record) : 0;
+}
+
 /* Of the requests from `first` on that name its bucket: in any span for a bucket, and in its period
  * for a quota. */
-static bool stays_within_limit(const struct run *run, const struct asking *first, size_t step)
+static bool stays_within_limit(struct run *run, const struct asking *first, size_t step)
 {
     const struct step *own = &first->steps[step];
     bool is_bucket = own->limit->kind == &bucket_kind;
     int64_t room = own->limit->capacity + forgiven(run, step, &own->key);
     int64_t rate = is_bucket ? bucket_public_limit(own->limit).refill : 0;
+    /* Without refill, Redis must still show every token that was granted. */
+    if (is_bucket && rate == 0)
+        room -= MAX(own->limit->capacity - spent_in_redis(run, &own->key), 0);
     int64_t end_us = 0;
     for (const struct asking *each = first; each < run->askings + run->asked; each++) {
         const struct step *other = &each->steps[step];
@@ -183,7 +199,7 @@ static bool stays_within_limit(const struct run *run, const struct asking *first
     return true;
 }
 
-static void assert_sound(const struct run *run, unsigned seed)
+static void assert_sound(struct run *run, unsigned seed)
 {
     /* Each costs a pass over all the others, so a long run is sampled. */
     for (size_t i = 0; i < run->asked; i += 1 + run->asked / 100) {
@@ -209,8 +225,9 @@ TEST(no_delay_loss_expiry_or_failover_makes_a_token)
         scene.network.faults_percent = (int)draw(0, 10);
         for (size_t i = 0; i < 2; i++) {
             int64_t capacity = draw(1, 40);
+            int64_t per_second = draw(-200, 300);
             scene.limits[i] =
-                draw(0, 2) ? bucket(capacity, draw(0, 300)) : quota_each_second(capacity);
+                draw(0, 2) ? bucket(capacity, MAX(per_second, 0)) : quota_each_second(capacity);
         }
         scene.users = draw(0, 3);
         scene.mean_gap_us = draw(100, 5000);
