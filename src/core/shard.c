@@ -9,6 +9,7 @@
 #define MIN_RECORDS 96
 #define PAGE_BYTES ((size_t)getpagesize())
 #define MAX_SPARE_WORDS 64
+#define LONG_ENTRY_BYTES 1024 /* from there on, the processor fetches ahead by itself */
 #define MAX_ROOM_BYTES ((size_t)1 << 31)
 #define SMALL_WORDS 12            /* a larger entry says how many of its words are in use */
 #define INDEX_BYTES_PER_RECORD 12 /* at the most, which is just after it has grown */
@@ -123,6 +124,7 @@ static struct entry *append(struct shard *shard, uint64_t hash, size_t bytes)
     shard->used_bytes += bytes;
     shard->common->ledger.bytes += counted_bytes(shard) - before;
     shard->records++;
+    atomic_store_explicit(&shard->likely_end, (uint32_t)shard->used_bytes, memory_order_relaxed);
     return entry_at(shard, position + 1);
 }
 
@@ -148,14 +150,33 @@ void shard_prefetch_slot(const struct shard *shard, uint64_t hash)
         __builtin_prefetch(&shard->slots[probe_start(shard, hash).position]);
 }
 
-void shard_prefetch_entry(const struct shard *shard, uint64_t hash)
+/* The entry that a search would look at first, or NULL. */
+static const char *likely_entry(const struct shard *shard, uint64_t hash)
 {
     struct probe probe = probe_start(shard, hash);
     uint32_t offset = shard->slots ? probe_seek(shard, &probe) : 0;
-    if (offset) {
-        __builtin_prefetch(entry_at(shard, offset), 1);
-        __builtin_prefetch(entry_at(shard, offset)->bytes + 31, 1); /* as far as memcmp reads */
+    return offset ? (const char *)entry_at(shard, offset) : NULL;
+}
+
+void shard_prefetch_entry(const struct shard *shard, uint64_t hash)
+{
+    const char *entry = likely_entry(shard, hash);
+    if (entry) {
+        __builtin_prefetch(entry, 1);
+        __builtin_prefetch(entry + sizeof(struct entry) + 31, 1); /* as far as memcmp reads */
+    } else if (shard->slots) {
+        size_t end = atomic_load_explicit(&shard->likely_end, memory_order_relaxed);
+        __builtin_prefetch(entry_at(shard, end + 1), 1);
+        __builtin_prefetch(entry_at(shard, end + 1 + CACHE_LINE), 1);
+        __builtin_prefetch(&shard->used_bytes, 1);
     }
+}
+
+void shard_prefetch_long_entry(const struct shard *shard, uint64_t hash)
+{
+    const char *entry = likely_entry(shard, hash);
+    for (size_t offset = CACHE_LINE; entry && offset < LONG_ENTRY_BYTES; offset += CACHE_LINE)
+        __builtin_prefetch(entry + offset, 1);
 }
 
 /* Records. */

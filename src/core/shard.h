@@ -8,6 +8,8 @@
 #include "core/ledger.h"
 #include "core/record.h"
 
+#define CACHE_LINE ((size_t)64)
+
 /* What the shards of one table share. */
 struct shard_common {
     struct seed seed;
@@ -20,6 +22,7 @@ struct shard {
     uint32_t slot_count;
     uint32_t offset_mask; /* the bits of a slot that locate an entry; the rest are from its hash */
     uint32_t rebuilds;
+    _Atomic uint32_t likely_end; /* of the entries, for prefetching where a new one would go */
     uint32_t slots_taken;
     uint32_t records;
     size_t used_bytes;
@@ -58,6 +61,7 @@ size_t shard_write_bytes(const struct key *key, const struct record *record);
 /* Under `mappings` alone. The second reads what the first fetches, so leave time between them. */
 void shard_prefetch_slot(const struct shard *shard, uint64_t hash);
 void shard_prefetch_entry(const struct shard *shard, uint64_t hash);
+void shard_prefetch_long_entry(const struct shard *shard, uint64_t hash);
 
 /* Returns how many buckets were forgotten. */
 size_t shard_visit(struct shard *shard, record_visitor *visitor, void *context);

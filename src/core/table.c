@@ -4,7 +4,6 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
-#define CACHE_LINE 64
 #define USUAL_ENTRY_BYTES 40
 
 /* Against the time that searching a record takes, these keep vain searches to a hundredth. */
@@ -326,7 +325,7 @@ enum failure table_apply(struct table *table, struct transaction *transaction)
     return failure;
 }
 
-void table_prefetch(struct table *table, const uint64_t *hashes, size_t count)
+void table_prefetch(struct table *table, const uint64_t *hashes, size_t count, uint64_t long_ones)
 {
     for (size_t i = 0; i < count; i++)
         __builtin_prefetch(home_of(table, hashes[i]), 1);
@@ -336,6 +335,10 @@ void table_prefetch(struct table *table, const uint64_t *hashes, size_t count)
         shard_prefetch_slot(&home_of(table, hashes[i])->shard, hashes[i]);
     for (size_t i = 0; i < count; i++)
         shard_prefetch_entry(&home_of(table, hashes[i])->shard, hashes[i]);
+    for (; long_ones; long_ones &= long_ones - 1) {
+        uint64_t hash = hashes[__builtin_ctzll(long_ones)];
+        shard_prefetch_long_entry(&home_of(table, hash)->shard, hash);
+    }
     pthread_rwlock_unlock(&table->common.mappings);
 }
 

@@ -42,8 +42,9 @@ enum failure table_apply(struct table *table, struct transaction *transaction);
 /* The same with a table for each key. */
 enum failure tables_apply(struct table *const *tables, struct transaction *transaction);
 
-/* Starts loading what these keys will need, so that their cache misses overlap. */
-void table_prefetch(struct table *table, const uint64_t *hashes, size_t count);
+/* Starts loading what these keys will need, so that their cache misses overlap. `long_ones` has a
+ * bit for each whose record is of a kind that grows. */
+void table_prefetch(struct table *table, const uint64_t *hashes, size_t count, uint64_t long_ones);
 
 /* The record's limit is its own copy. */
 bool table_get(struct table *table, const struct key *key, struct record *record);

@@ -216,7 +216,7 @@ static void prefetch(void *const *sessions, size_t count)
         const struct session *session = sessions[i];
         hashes[i] = call_transaction(session->in_flight->calls)->steps->key.hash;
     }
-    table_prefetch(((const struct session *)sessions[0])->api->store->table, hashes, count);
+    table_prefetch(((const struct session *)sessions[0])->api->store->table, hashes, count, 0);
 }
 
 static enum turn refuse(void *argument, const struct error *error)

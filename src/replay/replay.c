@@ -125,7 +125,7 @@ static bool decide_pending(struct replay *replay, struct buffer *out, struct err
                        "run ratelimitd replay",
                        replay->decided, max_bytes >> 20);
     if (bytes > CACHED_BYTES)
-        table_prefetch(replay->table, replay->hashes, replay->pending);
+        table_prefetch(replay->table, replay->hashes, replay->pending, 0);
 
     struct transaction transaction = {.action = ACTION_CHECK, .detail = DETAIL_VERDICT, .count = 1};
     static const char results[][8] = {"false,", "true,"};

@@ -26,18 +26,21 @@ static struct memory_store *memory_of(struct store *store)
 static struct store_request *prefetch(struct table *table, struct store_request *request)
 {
     uint64_t hashes[PREFETCH_KEYS];
+    uint64_t long_ones = 0;
     size_t count = 0;
     for (; request && count + transaction_key_count(&request->transaction) <= PREFETCH_KEYS;
          request = request->next) {
         const struct transaction *transaction = &request->transaction;
         for (size_t i = 0; i < transaction->count; i++) {
+            const struct kind *kind = transaction->steps[i].limit->kind;
+            long_ones |= (uint64_t)(kind && kind->grows) << count;
             hashes[count++] = transaction->steps[i].key.hash;
             if (transaction->id_keys)
                 hashes[count++] = transaction->id_keys[i].hash;
         }
     }
     if (count > 1)
-        table_prefetch(table, hashes, count);
+        table_prefetch(table, hashes, count, long_ones);
     return request;
 }
 

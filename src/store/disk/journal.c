@@ -6,15 +6,21 @@
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define POPULATE_STRIDE ((size_t)512 << 10)
+/* A stride in less time than the first starts large pages, and in more than the second ends them. */
+#define QUICK_STRIDE_US (RL_SECOND / 32)
+#define SLOW_STRIDE_US (RL_SECOND / 2)
 
 static_assert((size_t)MAX_KEYS * MAX_ENTRY_BYTES <= MAX_FRAME_CONTENT_BYTES,
               "a transaction fits a frame");
 
 struct journal {
     int directory;
+    const struct clock *clock;
     struct ticker *preparer;
+    int64_t prepared_at_us;
 
     /* Taken in this order. A file is closed only under both of the first two. */
     pthread_mutex_t syncing;
@@ -36,7 +42,7 @@ static void end_current(struct journal *journal)
 {
     if (!journal->current)
         return;
-    journal->ended_bytes += journal->current->length;
+    journal->ended_bytes += MAX(journal->current->length, journal->current->populated_length);
     journal->current->next = journal->ended;
     journal->ended = journal->current;
     journal->current = NULL;
@@ -139,12 +145,18 @@ static void prepare(void *context)
     struct journal *journal = context;
     pthread_mutex_lock(&journal->preparing);
     make_spare(journal);
+    int64_t stride_us = clock_now_us(journal->clock) - journal->prepared_at_us;
+    journal->prepared_at_us += stride_us;
+
     pthread_mutex_lock(&journal->mutex);
+    if (stride_us > SLOW_STRIDE_US && journal->current && journal->spare &&
+        journal->current->length < journal->current->large_pages_end)
+        take_spare(journal);
     struct journal_file *file = journal->current;
     pthread_mutex_unlock(&journal->mutex);
-    /* An idle daemon is to dirty no pages. */
-    if (file && file->length >= POPULATE_STRIDE)
-        journal_file_populate(file, 2 * POPULATE_STRIDE);
+    /* A quiet daemon is to dirty no pages but those that it writes. */
+    if (file && file->length >= POPULATE_STRIDE && stride_us < SLOW_STRIDE_US)
+        journal_file_populate(file, 2 * POPULATE_STRIDE, stride_us < QUICK_STRIDE_US);
     pthread_mutex_unlock(&journal->preparing);
 }
 
@@ -222,13 +234,14 @@ struct journal_status journal_status(struct journal *journal)
     return status;
 }
 
-struct journal *journal_create(int directory, int64_t first_number)
+struct journal *journal_create(int directory, int64_t first_number, const struct clock *clock)
 {
     struct journal *journal = malloc(sizeof(*journal));
     if (!journal)
         return NULL;
     *journal = (struct journal){
         .directory = directory,
+        .clock = clock,
         .syncing = PTHREAD_MUTEX_INITIALIZER,
         .preparing = PTHREAD_MUTEX_INITIALIZER,
         .mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,

@@ -4,6 +4,7 @@
  * disk fails, the journal stops, and counts what it misses until a checkpoint starts it again. */
 #pragma once
 
+#include "base/clock.h"
 #include "core/table.h"
 #include "store/disk/frame.h"
 
@@ -19,7 +20,7 @@ struct journal_status {
 };
 
 /* It is stopped, and has missed nothing. Borrows the directory's descriptor. */
-struct journal *journal_create(int directory, int64_t first_number);
+struct journal *journal_create(int directory, int64_t first_number, const struct clock *clock);
 /* Accepts NULL. */
 void journal_destroy(struct journal *journal);
 

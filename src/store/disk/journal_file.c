@@ -13,6 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define LARGE_PAGE_BYTES ((size_t)2 << 20)
+
 /* The mapping that this thread is writing to, until that faults. */
 static _Thread_local char *volatile mapping_in_use;
 
@@ -113,11 +115,18 @@ static size_t page_start(size_t offset)
     return offset & ~((size_t)getpagesize() - 1);
 }
 
-void journal_file_populate(struct journal_file *file, size_t bytes)
+void journal_file_populate(struct journal_file *file, size_t bytes, bool in_large_pages)
 {
     size_t start = page_start(MAX(file->length, file->populated_length));
-    size_t end = page_start(MIN(file->length + bytes, JOURNAL_FILE_BYTES));
-    if (start < end && madvise(file->bytes + start, end - start, MADV_POPULATE_WRITE) == 0)
+    size_t end = MIN(file->length + bytes, JOURNAL_FILE_BYTES);
+    end = in_large_pages ? (end + LARGE_PAGE_BYTES - 1) & ~(LARGE_PAGE_BYTES - 1) : page_start(end);
+    if (start >= end)
+        return;
+    if (in_large_pages) {
+        madvise(file->bytes + start, end - start, MADV_HUGEPAGE);
+        file->large_pages_end = end;
+    }
+    if (madvise(file->bytes + start, end - start, MADV_POPULATE_WRITE) == 0)
         file->populated_length = end;
 }
 

@@ -17,7 +17,8 @@ struct journal_file {
     int descriptor;
     char *bytes;
     _Atomic size_t length;
-    size_t populated_length;
+    _Atomic size_t populated_length;
+    size_t large_pages_end;
     size_t synced_length; /* 0 until its name is on disk too */
 };
 
@@ -30,8 +31,9 @@ void journal_file_close(struct journal_file *file);
 bool journal_file_has_room(const struct journal_file *file, struct text content);
 /* Returns false if the disk has no page for it. */
 bool journal_file_append(struct journal_file *file, struct text content);
-/* Has the kernel make that many bytes ready after its end, so that no writer waits for them. */
-void journal_file_populate(struct journal_file *file, size_t bytes);
+/* Has the kernel make that many bytes ready after its end, so that no writer waits for them.
+ * Large pages cost it far less, but each sync writes the whole of the last one again. */
+void journal_file_populate(struct journal_file *file, size_t bytes, bool in_large_pages);
 bool journal_file_is_removed(const struct journal_file *file);
 
 struct journal_name {
