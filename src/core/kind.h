@@ -69,7 +69,7 @@ struct kind {
     const struct member *members; /* the first is required, and shows the kind; the last is empty */
     size_t state_words;           /* the fewest that a record has */
     unsigned resized_values;      /* a bit for each value that a resize can set */
-    bool grows; /* its records may have many more words than that */
+    bool grows;                   /* its records may have many more words than that */
     bool follows_wall_clock;
     bool can_wait; /* takes max_wait */
     bool is_lease; /* its tokens are held under an id until it is settled, and never spent */

@@ -9,7 +9,6 @@
 #define MIN_RECORDS 96
 #define PAGE_BYTES ((size_t)getpagesize())
 #define MAX_SPARE_WORDS 64
-#define LONG_ENTRY_BYTES 1024 /* from there on, the processor fetches ahead by itself */
 #define MAX_ROOM_BYTES ((size_t)1 << 31)
 #define SMALL_WORDS 12            /* a larger entry says how many of its words are in use */
 #define INDEX_BYTES_PER_RECORD 12 /* at the most, which is just after it has grown */
@@ -151,19 +150,19 @@ void shard_prefetch_slot(const struct shard *shard, uint64_t hash)
 }
 
 /* The entry that a search would look at first, or NULL. */
-static const char *likely_entry(const struct shard *shard, uint64_t hash)
+static const struct entry *likely_entry(const struct shard *shard, uint64_t hash)
 {
     struct probe probe = probe_start(shard, hash);
     uint32_t offset = shard->slots ? probe_seek(shard, &probe) : 0;
-    return offset ? (const char *)entry_at(shard, offset) : NULL;
+    return offset ? entry_at(shard, offset) : NULL;
 }
 
 void shard_prefetch_entry(const struct shard *shard, uint64_t hash)
 {
-    const char *entry = likely_entry(shard, hash);
+    const struct entry *entry = likely_entry(shard, hash);
     if (entry) {
         __builtin_prefetch(entry, 1);
-        __builtin_prefetch(entry + sizeof(struct entry) + 31, 1); /* as far as memcmp reads */
+        __builtin_prefetch(entry->bytes + 31, 1); /* as far as memcmp reads */
     } else if (shard->slots) {
         size_t end = atomic_load_explicit(&shard->likely_end, memory_order_relaxed);
         __builtin_prefetch(entry_at(shard, end + 1), 1);
@@ -172,23 +171,33 @@ void shard_prefetch_entry(const struct shard *shard, uint64_t hash)
     }
 }
 
-void shard_prefetch_long_entry(const struct shard *shard, uint64_t hash)
+/* Records. */
+
+/* Those in use. */
+static const char *words_of(const struct entry *entry, uint16_t *count)
 {
-    const char *entry = likely_entry(shard, hash);
-    for (size_t offset = CACHE_LINE; entry && offset < LONG_ENTRY_BYTES; offset += CACHE_LINE)
-        __builtin_prefetch(entry + offset, 1);
+    const char *words = entry->bytes + entry->user_length;
+    *count = entry->words;
+    if (*count <= SMALL_WORDS)
+        return words;
+    memcpy(count, words, sizeof(*count));
+    return words + sizeof(*count);
 }
 
-/* Records. */
+void shard_prefetch_record(const struct shard *shard, uint64_t hash)
+{
+    const struct entry *entry = likely_entry(shard, hash);
+    uint16_t count = 0;
+    const char *words = entry ? words_of(entry, &count) : NULL;
+    for (size_t offset = 0; words && offset < count * WORD_BYTES + 2 * CACHE_LINE;
+         offset += CACHE_LINE)
+        __builtin_prefetch(words + offset, 1);
+}
 
 void shard_read(const struct entry *entry, struct record *record)
 {
-    const char *words = entry->bytes + entry->user_length;
-    uint16_t count = entry->words;
-    if (count > SMALL_WORDS) {
-        memcpy(&count, words, sizeof(count));
-        words += sizeof(count);
-    }
+    uint16_t count;
+    const char *words = words_of(entry, &count);
     bool is_whole = record_unpack(record, &entry->limit->limit, entry->flags, words, count);
     assert(is_whole);
     (void)is_whole;

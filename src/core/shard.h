@@ -61,7 +61,8 @@ size_t shard_write_bytes(const struct key *key, const struct record *record);
 /* Under `mappings` alone. The second reads what the first fetches, so leave time between them. */
 void shard_prefetch_slot(const struct shard *shard, uint64_t hash);
 void shard_prefetch_entry(const struct shard *shard, uint64_t hash);
-void shard_prefetch_long_entry(const struct shard *shard, uint64_t hash);
+/* Under its lock, and some time after the entry: all the words of a long one. */
+void shard_prefetch_record(const struct shard *shard, uint64_t hash);
 
 /* Returns how many buckets were forgotten. */
 size_t shard_visit(struct shard *shard, record_visitor *visitor, void *context);

@@ -335,11 +335,15 @@ void table_prefetch(struct table *table, const uint64_t *hashes, size_t count, u
         shard_prefetch_slot(&home_of(table, hashes[i])->shard, hashes[i]);
     for (size_t i = 0; i < count; i++)
         shard_prefetch_entry(&home_of(table, hashes[i])->shard, hashes[i]);
+    pthread_rwlock_unlock(&table->common.mappings);
+
     for (; long_ones; long_ones &= long_ones - 1) {
         uint64_t hash = hashes[__builtin_ctzll(long_ones)];
-        shard_prefetch_long_entry(&home_of(table, hash)->shard, hash);
+        struct locked_shard *home = home_of(table, hash);
+        lock(table, home);
+        shard_prefetch_record(&home->shard, hash);
+        unlock(table, home);
     }
-    pthread_rwlock_unlock(&table->common.mappings);
 }
 
 /* Single records. */

@@ -258,10 +258,10 @@ static int64_t span_us(const struct limit *limit, const struct state *state)
 }
 
 #define WINDOW_FUNCTIONS                                                                           \
-    .state_words = HEAD_WORDS, .grows = true, .derive = derive, .span_us = span_us, .is_valid = is_valid,         \
-    .advance = advance, .begin = drop_those_that_are_back, .wait_us = wait_us, .take = take,       \
-    .refund = refund, .receipt = receipt, .release = release, .describe = describe,                \
-    .spent = spent, .expires_after_us = expires_after_us
+    .state_words = HEAD_WORDS, .grows = true, .derive = derive, .span_us = span_us,                \
+    .is_valid = is_valid, .advance = advance, .begin = drop_those_that_are_back,                   \
+    .wait_us = wait_us, .take = take, .refund = refund, .receipt = receipt, .release = release,    \
+    .describe = describe, .spent = spent, .expires_after_us = expires_after_us
 
 const struct kind window_kind = {
     .name = "window",

@@ -9,7 +9,8 @@
 #include <sys/param.h>
 
 #define POPULATE_STRIDE ((size_t)512 << 10)
-/* A stride in less time than the first starts large pages, and in more than the second ends them. */
+/* A stride in less time than the first starts large pages, and in more than the second ends them.
+ */
 #define QUICK_STRIDE_US (RL_SECOND / 32)
 #define SLOW_STRIDE_US (RL_SECOND / 2)
 

@@ -275,7 +275,8 @@ static bool load(struct saver *saver, const struct store_options *options, struc
                  "until enough of them are full again",
                  usage.bytes >> 20);
 
-    saver->journal = journal_create(saver->directory.descriptor, saver->directory.next_journal, saver->clock);
+    saver->journal =
+        journal_create(saver->directory.descriptor, saver->directory.next_journal, saver->clock);
     if (!saver->journal)
         return FAIL_NO_MEMORY(error);
     /* Journals are read only after a state file of this version. */
