@@ -54,12 +54,11 @@ static bool submit(struct store *store, struct store_submission *submission)
     return true;
 }
 
-static bool visit_in_account(void *context, const struct key *key, const struct record *record)
+static bool visit_and_journal(void *context, const struct key *key, const struct record *record)
 {
     const struct store_scan *scan = context;
     struct saver *saver = memory_of(scan->job.store)->saver;
-    if ((scan->account && strcmp(scan->account, policy_name_account(key->policy)) != 0) ||
-        !scan->visitor(scan->context, key, record))
+    if (!store_scan_forgets(context, key, record))
         return false;
     if (saver)
         saver_forget(saver, key);
@@ -69,7 +68,7 @@ static bool visit_in_account(void *context, const struct key *key, const struct 
 static void run_scan(struct task *task)
 {
     struct store_scan *scan = CONTAINER_OF(task, struct store_scan, job.task);
-    scan->forgotten = table_visit(scan->job.store->table, visit_in_account, scan);
+    scan->forgotten = table_visit(scan->job.store->table, visit_and_journal, scan);
     wake(scan->job.waker);
 }
 
@@ -122,14 +121,14 @@ static bool destroy(struct store *store)
 static bool start(struct memory_store *memory, struct error *error)
 {
     const struct store_options *options = &memory->options;
-    if (!swept_table_create(&memory->swept, options))
+    if (!swept_table_init(&memory->swept, options))
         return FAIL_NO_MEMORY(error);
     memory->store.table = memory->swept.table;
     if (options->state_dir && !(memory->saver = saver_create(memory->swept.table, options, error)))
         return false;
     memory->scanner = pool_create(
         &(struct pool_options){"scanner", .threads = 1, .max_waiting = MAX_WAITING_SCANS});
-    return (memory->scanner && swept_table_start_sweeping(&memory->swept)) || FAIL_NO_MEMORY(error);
+    return (memory->scanner && swept_table_start(&memory->swept, NULL)) || FAIL_NO_MEMORY(error);
 }
 
 struct store *memory_store_create(const struct store_options *options, struct error *error)

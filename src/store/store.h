@@ -47,6 +47,14 @@ struct store_scan {
     size_t forgotten;
 };
 
+static inline bool store_scan_forgets(void *context, const struct key *key,
+                                      const struct record *record)
+{
+    const struct store_scan *scan = context;
+    return (!scan->account || strcmp(scan->account, policy_name_account(key->policy)) == 0) &&
+           scan->visitor(scan->context, key, record);
+}
+
 struct store_report {
     struct table_usage usage;
     size_t max_bytes;

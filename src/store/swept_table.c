@@ -10,13 +10,15 @@ static void sweep_a_slice(void *context)
     struct swept_table *swept = context;
     int64_t now_us = clock_now_us(swept->options->clock);
     struct sweep sweep = {now_us, FULL_GRACE, clock_skew_us(swept->options->clock, now_us)};
+    if (swept->offset_us)
+        sweep = (struct sweep){now_us + *swept->offset_us, FULL_GRACE};
     size_t slice = swept->next_slice++ % SWEEP_SLICES;
     for (size_t i = slice; i < table_shard_count(swept->table); i += SWEEP_SLICES)
         count_many(swept->options->counters, COUNT_SWEPT_BUCKETS,
                    table_visit_shard(swept->table, i, visit_to_sweep, &sweep));
 }
 
-bool swept_table_create(struct swept_table *swept, const struct store_options *options)
+bool swept_table_init(struct swept_table *swept, const struct store_options *options)
 {
     *swept = (struct swept_table){.options = options};
     /* A shard of up to a megabyte is copied, swept or saved within a millisecond. */
@@ -28,15 +30,11 @@ bool swept_table_create(struct swept_table *swept, const struct store_options *o
     return swept->table != NULL;
 }
 
-bool swept_table_start_sweeping(struct swept_table *swept)
+bool swept_table_start(struct swept_table *swept, const _Atomic int64_t *offset_us)
 {
+    swept->offset_us = offset_us;
     swept->sweeper = ticker_create(RL_SECOND, sweep_a_slice, swept);
     return swept->sweeper != NULL;
-}
-
-bool swept_table_init(struct swept_table *swept, const struct store_options *options)
-{
-    return swept_table_create(swept, options) && swept_table_start_sweeping(swept);
 }
 
 void swept_table_finish(struct swept_table *swept)

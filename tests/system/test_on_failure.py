@@ -52,6 +52,22 @@ def test_local_goes_on_from_the_last_state_and_redis_never_learns(server, daemon
     assert [verdict(daemon, "alone")[0] for _ in range(3)] == [True, True, False]
 
 
+@pytest.mark.parametrize("forget", [{"op": "remove", "user": "u"}, {"op": "reset"}], ids=str)
+@pytest.mark.parametrize("was_spent_alone", [True, False])
+def test_what_an_admin_erased_stays_so_in_the_next_outage(server, daemon, forget, was_spent_alone):
+    def set_memory(limit):
+        server.client.config_set("maxmemory", limit)
+        wait_until(lambda: daemon.metrics()["ratelimitd_store_up"] == (limit == 0))
+
+    set_memory(int(was_spent_alone))
+    assert daemon.allows("u", policy="alone", tokens=5)
+    set_memory(0)
+    with daemon.lines() as lines:
+        assert "removed" in lines.ask(forget | {"policy": "alone"})
+    server.kill()
+    assert verdict(daemon, "alone") == (True, True)
+
+
 @pytest.mark.concurrent
 def test_local_is_exact_among_connections(server, daemon):
     assert daemon.allows("u", policy="large", tokens=100)

@@ -120,6 +120,24 @@ def test_a_removed_file_or_directory_is_made_again(boot, state, pattern):
     assert remaining(boot()) == 2
 
 
+@pytest.mark.parametrize("is_running", [True, False], ids=["running", "crashed"])
+def test_the_removal_of_a_finished_journal_is_noticed(boot, state, is_running):
+    first = boot()
+    first.allows("u", tokens=10)
+    with first.lines() as lines:
+        for _ in range(34):
+            lines.ask([{"op": "charge", "user": "x" * 1000, "tokens": 1}] * 1000)
+    before = first.counted("saves")
+    if is_running:
+        state.with_name("journal.1").unlink()
+        wait_until(lambda: first.counted("saves") > before)
+    first.kill()
+    state.with_name("journal.1").unlink(missing_ok=True)
+    second = boot()
+    assert remaining(second) == (0 if is_running else 10)
+    assert any("journal.1 is MISSING" in line for line in second.log) != is_running
+
+
 def test_an_idle_daemon_writes_nothing(boot, state):
     first = boot()
     first.allows("u")

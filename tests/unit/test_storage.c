@@ -220,7 +220,7 @@ TEST(damage_to_a_state_file_is_noticed_and_costs_one_frame)
     };
     struct table *table = create_table(0);
     for (int user = 0; user < USERS; user++) {
-        char name[16];
+        char name[32];
         snprintf(name, sizeof(name), "user %d", user);
         take(table, name, 100, at(START, 0, UNSTAMPED));
     }

@@ -189,13 +189,16 @@ static bool write_checkpoint(struct saver *saver, struct journal_status status, 
     if (!state_dir_write(&saver->directory, saver->table, note, error))
         return false;
     journal_sync(saver->journal);
+    struct journal_status after = journal_status(saver->journal);
     if (!state_dir_commit(&saver->directory, status.file, error))
         return false;
     saver->covered_bytes = status.bytes;
     saver->covered_misses = status.misses;
     saver->covered_records = records;
     saver->directory.is_untidy = false;
-    return true;
+    /* If the journal has stopped meanwhile, its older records may yet be laid over the new file. */
+    return status.cause || after.misses == status.misses ||
+           FAIL(error, "the journal stopped during a checkpoint: %s", strerror(after.cause));
 }
 
 static bool checkpoint(struct saver *saver, struct journal_status (*get_status)(struct journal *))
@@ -206,7 +209,7 @@ static bool checkpoint(struct saver *saver, struct journal_status (*get_status)(
                     write_checkpoint(saver, get_status(saver->journal), &error);
     count_one(saver->counters, is_saved ? COUNT_SAVES : COUNT_SAVE_FAILURES);
     if (!is_saved && !saver->has_failed)
-        log_line(LOG_ERR, "%s; the last good file stays", error.message);
+        log_line(LOG_ERR, "%s; what is on disk stays", error.message);
     saver->has_failed = !is_saved;
 
     int64_t took_us = clock_now_us(saver->clock) - began_us;
@@ -231,7 +234,7 @@ static void notice_removals(struct saver *saver)
 {
     if (!state_dir_is_at_its_path(&saver->directory))
         journal_stop(saver->journal, ENOENT);
-    if (!state_dir_has_state_file(&saver->directory)) {
+    if (!state_dir_has_all_files(&saver->directory, journal_status(saver->journal).file)) {
         saver->directory.is_untidy = true;
         journal_sync(saver->journal); /* which finds out whether its file has gone too */
     }

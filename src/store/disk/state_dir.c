@@ -59,8 +59,12 @@ bool state_dir_reopen(struct state_dir *directory, struct error *error)
     return is_open;
 }
 
-bool state_dir_has_state_file(const struct state_dir *directory)
+bool state_dir_has_all_files(const struct state_dir *directory, int64_t current_journal)
 {
+    for (int64_t number = directory->first_journal; number < current_journal; number++) {
+        if (faccessat(directory->descriptor, journal_name_of(number).text, F_OK, 0) != 0)
+            return false;
+    }
     return faccessat(directory->descriptor, STATE_FILE, F_OK, 0) == 0;
 }
 
@@ -153,9 +157,14 @@ bool state_dir_load(struct state_dir *directory, struct recovery *recovery,
     int count = list_journals(directory, &files);
     bool is_loaded =
         count >= 0 || FAIL(error, "cannot list %s: %s", directory->path, strerror(errno));
-    directory->next_journal = MAX(recovery->first_journal, 1);
+    directory->next_journal = directory->first_journal = MAX(recovery->first_journal, 1);
     for (int i = 0; i < count; i++) {
         int64_t number = journal_number_of(files[i]->d_name);
+        if (is_loaded && number > directory->next_journal && recovery->first_journal > 0) {
+            count_one(counters, COUNT_DAMAGED_STATE_FILES);
+            log_line(LOG_ERR, "%s/%s is MISSING: the changes in it are lost", directory->path,
+                     journal_name_of(directory->next_journal).text);
+        }
         /* Version 1 was written after them, by a daemon that was put back. */
         if (is_loaded && number >= recovery->first_journal && !recovery->is_version_1)
             is_loaded = load_file(directory, files[i]->d_name, recovery, counters, error);
@@ -198,6 +207,7 @@ bool state_dir_commit(struct state_dir *directory, int64_t first_journal, struct
     int at = directory->descriptor;
     if (renameat(at, UNFINISHED_FILE, at, STATE_FILE) != 0 || fsync(at) != 0)
         return fail_to_save(directory, error);
+    directory->first_journal = first_journal;
     state_dir_remove_journals(directory, first_journal);
     return true;
 }

@@ -8,9 +8,10 @@ struct state_dir {
     const char *path;
     int descriptor; /* holds the lock; its number never changes */
 
-    int64_t next_journal; /* after those that loading found */
+    int64_t first_journal; /* that the state file needs */
+    int64_t next_journal;  /* after those that loading found */
     size_t state_bytes;
-    bool is_untidy; /* it has damage, another daemon's journals or no state file */
+    bool is_untidy; /* it has damage, another daemon's journals or a file missing */
 };
 
 /* Creates it if need be. Close it even on failure. */
@@ -19,7 +20,8 @@ void state_dir_close(struct state_dir *directory);
 bool state_dir_is_at_its_path(const struct state_dir *directory);
 /* Follows the path, if the directory has been removed or replaced. */
 bool state_dir_reopen(struct state_dir *directory, struct error *error);
-bool state_dir_has_state_file(const struct state_dir *directory);
+/* The state file, and each journal that is to be read after it and before that one. */
+bool state_dir_has_all_files(const struct state_dir *directory, int64_t current_journal);
 
 /* Takes all that can be read, and keeps a copy of each damaged file. */
 bool state_dir_load(struct state_dir *directory, struct recovery *recovery,

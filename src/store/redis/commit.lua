@@ -7,8 +7,13 @@
 -- marked the value. For takes that were run it is 0, the time, a digit for each demand, and each
 -- key's value before and after.
 local ENDS_COMMIT, MARKS_IF_WRONG = 1, 2
-local MAX_VALUE, HOT, GENERATION_END, TAKE = 5054, 0xBF, 9, 20
+local MAX_VALUE, HOT, GENERATION_END, HEAD, TAKE = 5054, 0xBF, 9, 63, 20
 local FOREIGN = '?' -- can be nobody's guess
+
+local function has_whole_takes(value)
+  local bytes = #value >= HEAD and #value - HEAD - struct.unpack('<H', value, HEAD - 1) or -1
+  return bytes >= 0 and bytes % TAKE == 0
+end
 
 local values, demands = redis.call('MGET', unpack(KEYS)), ARGV[3 * #KEYS + 3]
 local wrong, first, right = {}, 1, true
@@ -24,7 +29,7 @@ for i = 1, #KEYS do
     local head = ARGV[3 * i + 1]
     values[i] = held
     will_do = will_do or head == '' or (held:sub(1, GENERATION_END) == head:sub(1, GENERATION_END)
-      and held:byte(-1) < 128 and #held + 2 * TAKE <= MAX_VALUE)
+      and held:byte(-1) < 128 and #held + 2 * TAKE <= MAX_VALUE and has_whole_takes(held))
   end
   if not will_do then
     local marks = flags >= MARKS_IF_WRONG and #held > 1 and held:byte(1) == guess:byte(1)

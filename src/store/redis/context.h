@@ -27,3 +27,10 @@ static inline int64_t context_redis_now_us(const struct redis_context *context)
 {
     return context_now_us(context) + context->clock_offset_us;
 }
+
+/* Accepts NULL. */
+static inline void context_time_sweep(const struct redis_context *context, struct sweep *sweep)
+{
+    if (sweep)
+        *sweep = (struct sweep){context_redis_now_us(context), sweep->grace};
+}

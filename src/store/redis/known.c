@@ -16,7 +16,7 @@ static bool is_news(struct known *known, const struct key *key, const struct rec
 
 void known_learn(struct known *known, const struct key *key, const struct record *record)
 {
-    if (known->has_decided_alone && is_news(known, key, record))
+    if (known->has_decided_alone && (!*known->trouble || is_news(known, key, record)))
         table_erase(known->local, key);
     if (record)
         table_put_evicting(known->confirmed, key, record);

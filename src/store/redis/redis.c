@@ -56,10 +56,25 @@ static void run_scan(struct task *task)
     redis_scan_start(&redis_of(scan->job.store)->nodes, scan);
 }
 
+/* Or an outage would bring back what was reset. The store's own thread has no time for it. */
+static void forget_known_and_scan(struct task *task)
+{
+    struct store_scan *scan = CONTAINER_OF(task, struct store_scan, job.task);
+    struct redis_store *redis = redis_of(scan->job.store);
+    context_time_sweep(&redis->context, scan->sweep);
+    table_visit(redis->known.confirmed, store_scan_forgets, scan);
+    table_visit(redis->known.local, store_scan_forgets, scan);
+    hand_over(&redis->store, &scan->job, run_scan);
+}
+
 static bool start_scan(struct store *store, struct store_scan *scan)
 {
-    hand_over(store, &scan->job, run_scan);
-    return false;
+    scan->job.store = store;
+    scan->job.task.run = forget_known_and_scan;
+    if (pool_submit(redis_of(store)->context.resolvers, &scan->job.task))
+        return false;
+    scan->job.fault = FAULT_TOO_MANY_SCANS;
+    return true;
 }
 
 /* How long a write lasts is a setting of Redis's. */
@@ -117,12 +132,15 @@ static bool init_known(struct redis_store *redis)
     redis->confirmed_options = redis->local_options = redis->context.options;
     redis->confirmed_options.max_megabytes = megabytes - megabytes / 4;
     redis->local_options.max_megabytes = MAX(megabytes / 4, 1);
+    const _Atomic int64_t *offset_us = &redis->context.clock_offset_us;
     if (!swept_table_init(&redis->confirmed, &redis->confirmed_options) ||
-        !swept_table_init(&redis->local, &redis->local_options))
+        !swept_table_init(&redis->local, &redis->local_options) ||
+        !swept_table_start(&redis->confirmed, offset_us) ||
+        !swept_table_start(&redis->local, offset_us))
         return false;
-    redis->known =
-        (struct known){redis->confirmed.table, redis->local.table,
-                       redis->local_options.max_megabytes << 20, PTHREAD_MUTEX_INITIALIZER};
+    redis->known = (struct known){redis->confirmed.table, redis->local.table,
+                                  redis->local_options.max_megabytes << 20,
+                                  PTHREAD_MUTEX_INITIALIZER, .trouble = &redis->nodes.trouble};
     return true;
 }
 

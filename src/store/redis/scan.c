@@ -129,10 +129,7 @@ static bool ask_for_page(struct scan *scan)
     const char *cursor = way.link == scan->primary ? scan->cursor : "0";
     scan->primary = way.link;
     scan->rounds = 0;
-    if (scan->job->sweep) {
-        scan->job->sweep->now_us = context_redis_now_us(scan->nodes->context);
-        scan->job->sweep->skew_us = 0;
-    }
+    context_time_sweep(scan->nodes->context, scan->job->sweep);
     clear_page(scan);
     link_send(
         way.link, &scan->call,
