@@ -198,10 +198,13 @@ static void proceed(struct connection *connection)
     connection->broken |= !watch(&connection->write_event, &connection->writing,
                                  unsent(connection) > 0 && !connection->broken);
 
-    if (connection->broken && !is_expected_back(connection))
+    if (connection->broken && !is_expected_back(connection)) {
         destroy(connection);
-    else if (wants_input && connection->may_have_more)
+    } else if (wants_input && connection->may_have_more) {
         event_active(&connection->read_event, EV_READ, 0);
+        /* Or the loop would not look at any other socket until this one had run dry. */
+        event_base_loopcontinue(event_get_base(&connection->read_event));
+    }
 }
 
 static void hold_rest_of_input(struct connection *connection)

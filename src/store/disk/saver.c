@@ -13,10 +13,10 @@
 /* With the sync itself, this keeps what a power cut can lose within a second. */
 #define SYNC_INTERVAL_US (RL_SECOND / 2)
 #define SLOW_SYNC_US (2 * RL_SECOND)
-#define CHECKPOINT_INTERVAL_US (RL_SECOND / 4) /* between looks at whether one is due */
-#define RETRY_PAUSE_FACTOR 10                  /* of the time that the failed checkpoint took */
+#define CHECKPOINT_INTERVAL_US (RL_SECOND / 10) /* between looks at whether one is due */
+#define RETRY_PAUSE_FACTOR 10                   /* of the time that the failed checkpoint took */
 #define SPARE_BYTES                                                                                \
-    ((size_t)48 << 20) /* a checkpoint keeps the journal's file that is being written */
+    ((size_t)40 << 20) /* a checkpoint keeps the journal's file that is being written */
 
 /* A thread, and the store jobs that wait for its next round. */
 struct chore {
