@@ -274,6 +274,17 @@ size_t shard_write_bytes(const struct key *key, const struct record *record)
     return bytes_for(key->user_length, words_to_allot(record));
 }
 
+/* Until it is given back, what an overdraft has outgrown is part of that overdraft. */
+static void leave_behind(struct shard *shard, struct entry *entry)
+{
+    struct ledger *ledger = &shard->common->ledger;
+    if (!ledger_has_room_for(ledger, entry->limit->account)) {
+        shard->outgrown_bytes += bytes_of(entry);
+        ledger->overdraft += bytes_of(entry);
+    }
+    shard_erase(shard, entry);
+}
+
 void shard_write(struct shard *shard, struct entry *entry, const struct key *key,
                  const struct record *record, struct shared_limit *limit)
 {
@@ -281,7 +292,7 @@ void shard_write(struct shard *shard, struct entry *entry, const struct key *key
         ledger_release(&shard->common->ledger, entry->limit);
     } else {
         if (entry)
-            shard_erase(shard, entry);
+            leave_behind(shard, entry);
         size_t words = words_to_allot(record);
         size_t bytes = bytes_for(key->user_length, words);
         entry = append(shard, key->hash, bytes);
@@ -389,6 +400,7 @@ static void empty(struct shard *shard)
     *shard = (struct shard){.rebuilds = old.rebuilds + 1, .common = common};
     pthread_rwlock_unlock(&common->mappings);
     common->ledger.bytes -= counted_bytes(&old);
+    common->ledger.overdraft -= old.outgrown_bytes;
     if (old.recent_limit)
         ledger_release(&common->ledger, old.recent_limit);
     shard_finish(&old);
@@ -414,6 +426,8 @@ __attribute__((noinline)) static bool rebuild(struct shard *shard, size_t extra_
     if (shard->slots)
         build_index(shard);
     common->ledger.bytes += counted_bytes(shard) - before;
+    common->ledger.overdraft -= shard->outgrown_bytes;
+    shard->outgrown_bytes = 0;
     return is_resized;
 }
 

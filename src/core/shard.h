@@ -27,6 +27,7 @@ struct shard {
     uint32_t records;
     size_t used_bytes;
     size_t dead_bytes;
+    size_t outgrown_bytes; /* those of them that records left behind when they had no room */
     struct shared_limit *recent_limit; /* held, since the next new record is likely to want it */
     struct shard_common *common;
 };

@@ -234,8 +234,8 @@ class Daemon:
         pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGESIZE")
 
-    def request(self, method, path, body=None, headers=None):
-        connection = http.client.HTTPConnection(*self.address, timeout=PATIENCE)
+    def request(self, method, path, body=None, headers=None, patience=PATIENCE):
+        connection = http.client.HTTPConnection(*self.address, timeout=patience)
         try:
             connection.request(method, path, None if body is None else encode(body), headers or {})
             response = connection.getresponse()

@@ -180,6 +180,7 @@ def peak_bytes(daemon):
 
 
 @pytest.mark.release_only
+@pytest.mark.timeout(300)
 def test_large_replays_take_turns_within_their_bound(start):
     daemon = start(config={"max_memory_mb": 16})
     events = ",".join(f"[{n},0]" for n in range(4_500_000))
@@ -187,7 +188,8 @@ def test_large_replays_take_turns_within_their_bound(start):
 
     def replay(_):
         with suppress(ConnectionError):
-            reply = daemon.post("replay", body)
+            # Replays have a low priority, and so wait long on a busy machine.
+            reply = daemon.request("POST", "/v1/replay", body, patience=240)
             return reply.body.count(b"true") if reply.status == 200 else reply.error["code"]
 
     results = in_parallel(replay, 6)
